@@ -1,0 +1,1 @@
+"""colout beside the script that a PyTorch user would write. See docs/benchmarks.md."""

@@ -1,0 +1,37 @@
+"""`python -m benchmarks DATA`, where DATA holds `photos/` (JPEGs) and `mnist/` (the archives)."""
+
+import argparse
+import os
+from pathlib import Path
+
+from benchmarks import commands
+from benchmarks.corpus import Corpus
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("data", type=Path)
+parser.add_argument("--only", nargs="+", help="job names, or start, growth, functions, loaders")
+parser.add_argument("--repeats", type=int, default=3)
+parser.add_argument("--device", default="cpu", help="for the loaders")
+parser.add_argument("--scratch", type=Path, default=Path(".bench"), help="needs about 20 GB")
+arguments = parser.parse_args()
+
+
+def wanted(name):
+    return not arguments.only or name in arguments.only
+
+
+corpus = Corpus(arguments.data, arguments.scratch)
+print(f"{len(os.sched_getaffinity(0))} cores")
+if any(wanted(job.name) for job in commands.JOBS):
+    commands.time_commands(corpus, wanted, arguments.repeats)
+if wanted("start"):
+    commands.time_start(arguments.repeats)
+if wanted("growth"):
+    commands.time_growth(corpus, arguments.repeats)
+if wanted("functions") or wanted("loaders"):
+    from benchmarks import library
+
+    if wanted("functions"):
+        library.time_functions(corpus)
+    if wanted("loaders"):
+        library.time_loaders(corpus, arguments.device)

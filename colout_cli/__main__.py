@@ -1,0 +1,3 @@
+from colout_cli.cli.main import main
+
+main()

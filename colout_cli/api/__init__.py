@@ -1,0 +1,1 @@
+"""Transforms, collate functions, a dataset and a loader for training loops."""

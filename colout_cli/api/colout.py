@@ -1,0 +1,156 @@
+"""ColOut on tensors and PIL images, with a fresh draw at each call."""
+
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal, TypeVar
+
+import numpy as np
+import torch
+from PIL import Image
+
+from colout_cli.ops.arrays import Array
+from colout_cli.ops.colout import cut_planes, kept_count, lowest
+from colout_cli.ops.tensors import cut_tensor
+
+X = TypeVar("X")
+ResizeTarget = bool | Literal["auto"]
+_RAW_MODES = {"RGB": ("RGBX", "RGBX"), "1": ("L", "1;8")}
+"""How to get whole bytes, four for RGB, out of Pillow and back in."""
+
+
+def colout_batch(
+    x: X,
+    p_row: float = 0.15,
+    p_col: float = 0.15,
+    resize_target: ResizeTarget = "auto",
+    *,
+    generator: torch.Generator | None = None,
+) -> X:
+    """Drop the same random rows and columns from every image of `x`.
+
+    `x` is a PIL image, a `…×H×W` tensor, or an `(image, target)` pair or a dict that holds one.
+    A target is cut alike if `resize_target` is True, or if it is "auto" and its size matches.
+    """
+    _check(p_row, p_col, resize_target)
+    image = _leading_image(x)
+    height, width = size = _size(image) or (0, 0)
+    if not height or not width:
+        raise ValueError(f"expected an image of at least 1×1 pixels, got {_described(image)}")
+    if generator is None:
+        scores = torch.randperm(height + width, device="cpu").numpy()
+    else:
+        scores = (
+            torch.randperm(height + width, generator=generator, device=generator.device)
+            .cpu()
+            .numpy()
+        )
+    rows = lowest(scores[:height], kept_count(height, p_row))
+    columns = lowest(scores[height:], kept_count(width, p_col))
+    if image is x:
+        return _cut(x, rows, columns)  # type: ignore[no-any-return]
+    led = False
+
+    def visit(part: Any) -> Any:
+        nonlocal led
+        if isinstance(part, Mapping):
+            return {key: visit(value) for key, value in part.items()}
+        if isinstance(part, tuple | list):
+            parts = [visit(value) for value in part]
+            return type(part)(*parts) if hasattr(part, "_fields") else type(part)(parts)
+        _refuse_coordinates(part)
+        if part is image and not led:
+            led = True
+        elif resize_target is True and _size(part) not in (None, size):
+            raise ValueError(f"expected a target of size {height}×{width}, got {_described(part)}")
+        elif not resize_target or _size(part) != size:
+            return part
+        return _cut(part, rows, columns)
+
+    return visit(x)  # type: ignore[no-any-return]
+
+
+@dataclass(eq=False)
+class ColOutTransform:
+    """`colout_batch` as a transform for torchvision's `Compose`, v1 or v2."""
+
+    p_row: float = 0.15
+    p_col: float = 0.15
+    resize_target: ResizeTarget = "auto"
+
+    def __post_init__(self) -> None:
+        _check(self.p_row, self.p_col, self.resize_target)
+
+    def __call__(self, *inputs: Any) -> Any:
+        x = inputs[0] if len(inputs) == 1 else inputs
+        return colout_batch(x, self.p_row, self.p_col, self.resize_target)
+
+
+def _check(p_row: float, p_col: float, resize_target: object) -> None:
+    if not (0 <= p_row <= 1 and 0 <= p_col <= 1):
+        raise ValueError(f"expected p_row and p_col from 0 to 1, got {p_row} and {p_col}")
+    if resize_target not in ("auto", True, False):
+        raise ValueError(
+            f"expected resize_target to be 'auto', True or False, got {resize_target!r}"
+        )
+
+
+def _leading_image(x: object) -> Any:
+    image = x
+    if isinstance(x, tuple | list):
+        if len(x) not in (1, 2):
+            raise ValueError(f"expected an (image, target) pair, got {len(x)} items")
+        image = x[0]
+    elif isinstance(x, Mapping):
+        image = x.get("image", x.get("img", next(filter(_size, x.values()), x)))
+    if type(image) is not torch.Tensor:
+        _refuse_coordinates(image)
+        if not isinstance(image, torch.Tensor | Image.Image):
+            raise TypeError(f"expected a PIL image or a …×H×W tensor, got {type(image).__name__}")
+    return image
+
+
+def _size(part: object) -> tuple[int, ...] | None:
+    if isinstance(part, torch.Tensor | np.ndarray):
+        return tuple(shape[-2:]) if len(shape := part.shape) >= 2 else None
+    return part.size[::-1] if isinstance(part, Image.Image) else None
+
+
+def _described(part: Any) -> str:
+    return (
+        f"size {part.size[::-1]}" if isinstance(part, Image.Image) else f"shape {tuple(part.shape)}"
+    )
+
+
+def _refuse_coordinates(part: object) -> None:
+    tv_tensors = sys.modules.get("torchvision.tv_tensors")  # none exist unless it is loaded
+    if tv_tensors and isinstance(part, tv_tensors.BoundingBoxes | tv_tensors.KeyPoints):
+        raise TypeError(
+            f"expected images and masks, got {type(part).__name__}, which ColOut cannot move with them"
+        )
+
+
+def _cut(part: Any, rows: Array, columns: Array) -> Any:
+    if type(part) is torch.Tensor:
+        return cut_tensor(part, rows, columns)
+    if isinstance(part, torch.Tensor):
+        result = cut_tensor(part.as_subclass(torch.Tensor), rows, columns)
+        return result if isinstance(part, torch.nn.Parameter) else result.as_subclass(type(part))
+    return (
+        cut_planes(part, rows, columns)
+        if isinstance(part, np.ndarray)
+        else _cut_pil(part, rows, columns)
+    )
+
+
+def _cut_pil(image: Image.Image, rows: Array, columns: Array) -> Image.Image:
+    out_mode, in_mode = _RAW_MODES.get(image.mode, (image.mode, image.mode))
+    stored = np.frombuffer(image.tobytes("raw", out_mode), np.uint8)
+    pixels = (
+        stored.reshape(image.height, image.width, -1).take(rows, 0).take(columns, 1, mode="wrap")
+    )
+    result = Image.frombytes(image.mode, (len(columns), len(rows)), pixels.data, "raw", in_mode)
+    if image.mode in ("P", "PA") and image.palette:
+        result.putpalette(image.getpalette(None) or [], image.palette.mode)
+    result.info = image.info.copy()
+    return result

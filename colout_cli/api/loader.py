@@ -1,0 +1,100 @@
+"""The batches of `colout collate`, straight into a training loop."""
+
+import os
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import replace
+from typing import Any
+
+import torch
+
+from colout_cli.api.dataset import open_with_warnings
+from colout_cli.api.options import refuse_others, take
+from colout_cli.pipeline.assemble import Assembler, to_device
+from colout_cli.pipeline.device import checked_device
+from colout_cli.pipeline.grouping import in_equal_shares
+from colout_cli.pipeline.measure import measured
+from colout_cli.pipeline.plan import Batch, Plan, check_plan, plan_batches
+from colout_cli.pipeline.record import describe
+from colout_cli.pipeline.resolve import resolve
+from colout_cli.pipeline.settings import Batching, Settings
+from colout_cli.runtime.workers import Workers
+from colout_cli.sources.options import ReadOptions
+
+
+class BatchLoader:
+    """Yields the dicts that `colout collate` would write, with a new draw at each pass.
+
+    `options` are those of the command, with the same defaults: `p_row=0.15`, `pad=True`,
+    `normalize="imagenet"`, `resize="64x"` and so on. Threads prepare a few batches ahead.
+    """
+
+    def __init__(
+        self,
+        source: str | os.PathLike[str],
+        batch_size: int | None = None,
+        *,
+        device: str | torch.device = "cpu",
+        workers: int | None = None,
+        rank: int = 0,
+        world_size: int = 1,
+        skip_bad: bool = False,
+        **options: Any,
+    ) -> None:
+        if not 0 <= rank < world_size:
+            raise ValueError(f"expected 0 <= rank < world_size, got {rank} and {world_size}")
+        if workers is not None and workers < 1:
+            raise ValueError(f"expected at least 1 worker, got {workers}")
+        options["batch_size"] = batch_size
+        if options.pop("no_colout", False):
+            options["colout"] = False
+        reading, settings = take(ReadOptions, options), take(Settings, options)
+        self._batching = take(Batching, options)
+        refuse_others(options, "BatchLoader")
+        self._device = None if str(device) == "cpu" else checked_device(str(device))
+        self._workers = Workers(workers, prefetch=True)
+        self._rank, self._world_size, self._skip_bad = rank, world_size, skip_bad
+        self._source = open_with_warnings(source, reading, Workers(1), skip_bad)
+        recipe = resolve(settings, self._source, reading.max_image_pixels, uniform=True)
+        self._recipe = replace(recipe, per=self._batching.per, device=self._device)
+        self._planned: tuple[int, Plan] | None = None
+        self.epoch = 0
+        """The epoch of the next pass."""
+        self.classes = self._source.classes
+        check_plan(self._plan(), self._recipe, self._batching, self._workers.memory())
+        self._recipe = measured(self._recipe, self._source.samples, self._workers, skip_bad)
+
+    def set_epoch(self, epoch: int) -> None:
+        self.epoch = epoch
+
+    def __len__(self) -> int:
+        """The batches that this rank gets in the next pass."""
+        return len(self._plan()) // self._world_size
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        plan, recipe = self._plan(), self._recipe.in_epoch(self.epoch)
+        self.epoch += 1
+        kind = "batch" if self._batching.is_single else "batches"
+        record = describe(kind, self._source, recipe, self._batching)
+        return self._batches(
+            plan, Assembler.of(self._source, recipe, self._batching, record, self._skip_bad)
+        )
+
+    def _batches(self, plan: Plan, assemble: Assembler) -> Iterator[dict[str, Any]]:
+        def load(batch: Batch) -> dict[str, Any]:
+            return to_device(assemble(batch), self._device) if self._device else assemble(batch)
+
+        own = plan.regrouped(plan.groups[self._rank :: self._world_size], self._batching)
+        with closing(self._workers.map(load, own, int(own.bytes.max()))) as batches:
+            for batch in batches:
+                if batch["keys"] or self._world_size > 1:  # ranks must stay in step
+                    yield batch
+
+    def _plan(self) -> Plan:
+        if self._planned is None or self._planned[0] != self.epoch:
+            plan = plan_batches(self._source, self._recipe.in_epoch(self.epoch), self._batching)
+            if len(plan) % self._world_size:
+                groups = in_equal_shares(plan.groups, self._world_size, self._batching.drop_last)
+                plan = plan.regrouped(groups, self._batching)
+            self._planned = self.epoch, plan
+        return self._planned[1]

@@ -1,0 +1,122 @@
+"""Padding lists of arrays or tensors, which keep their kind, dtype, device and gradients."""
+
+from collections.abc import Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+import torch
+
+from colout_cli.ops.arrays import Array, is_float
+from colout_cli.ops.normalize import holds
+from colout_cli.ops.pad import blank, lead, window
+from colout_cli.ops.tensors import has_numpy_view
+
+A = TypeVar("A", Array, torch.Tensor)
+
+
+def pad_sequence(
+    arrays: Sequence[A],
+    dim: int = 0,
+    *,
+    max_length: int | None = None,
+    left_pad: bool = False,
+    left_truncate: bool = False,
+    pad_value: float = 0,
+) -> list[A]:
+    """Bring axis `dim` of every array to the longest one's length, or to `max_length` if less."""
+    if not len(arrays):
+        return []
+    shape = largest_shape(arrays)
+    if not -len(shape) <= dim < len(shape):
+        raise ValueError(f"expected dim to be one of {len(shape)} axes, got {dim}")
+    return _fitted(
+        arrays, {dim % len(shape): shape[dim]}, max_length, left_pad, left_truncate, pad_value
+    )
+
+
+def pad_all(
+    arrays: Sequence[A],
+    *,
+    max_length: int | None = None,
+    left_pad: bool = False,
+    left_truncate: bool = False,
+    pad_value: float = 0,
+) -> list[A]:
+    """As `pad_sequence`, on every axis at once."""
+    if not len(arrays):
+        return []
+    lengths = dict(enumerate(largest_shape(arrays)))
+    return _fitted(arrays, lengths, max_length, left_pad, left_truncate, pad_value)
+
+
+def largest_shape(arrays: Sequence[Any]) -> tuple[int, ...]:
+    """Each axis's greatest length, among arrays of one kind, dtype and number of axes."""
+    first = arrays[0]
+    kind = torch.Tensor if isinstance(first, torch.Tensor) else np.ndarray
+    for array in arrays:
+        if not isinstance(array, kind):
+            raise TypeError(f"expected all arrays or all tensors, got {type(array).__name__}")
+        if array.dtype != first.dtype:
+            raise TypeError(f"expected one dtype, got {first.dtype} and {array.dtype}")
+    shapes = {tuple(array.shape) for array in arrays}
+    if len(set(map(len, shapes))) > 1:
+        raise ValueError(f"expected one number of axes, got the shapes {sorted(shapes)[:4]}")
+    return tuple(map(max, zip(*shapes, strict=True)))
+
+
+def paste(arrays: Sequence[A], shape: Sequence[int], places: Sequence[Any], value: float = 0) -> A:
+    """A new array of `value`, with each of `arrays` at its index in `places`."""
+    first = arrays[0]
+    if isinstance(first, np.ndarray):
+        whole: Any = blank(shape, first.dtype, value)
+    elif all(map(has_numpy_view, arrays)):  # numpy's zeros and small copies are the faster ones
+        return torch.from_numpy(paste([each.numpy() for each in arrays], shape, places, value))
+    else:
+        whole = torch.full(tuple(shape), value, dtype=first.dtype, device=first.device)
+    for array, place in zip(arrays, places, strict=True):
+        whole[place] = array
+    return whole  # type: ignore[no-any-return]
+
+
+def stack_padded(arrays: Sequence[A], shape: Sequence[int]) -> A:
+    """The arrays along a new first axis, each padded with zeros at its end to `shape`."""
+    places = [(at, *map(slice, array.shape)) for at, array in enumerate(arrays)]
+    return paste(arrays, (len(arrays), *shape), places)
+
+
+def _fitted(
+    arrays: Sequence[A],
+    lengths: dict[int, int],
+    max_length: int | None,
+    left_pad: bool,
+    left_truncate: bool,
+    value: float,
+) -> list[A]:
+    if max_length is not None:
+        if max_length < 0:
+            raise ValueError(f"expected a max_length of at least 0, got {max_length}")
+        lengths = {axis: min(length, max_length) for axis, length in lengths.items()}
+    dtype = str(arrays[0].dtype).removeprefix("torch.")
+    takes_any = "complex" in dtype or (is_float(dtype) and not np.isfinite(value))  # -inf, say
+    if value and not takes_any and not holds(dtype, value):
+        raise ValueError(f"expected a pad_value that {dtype} can hold, got {value}")
+    results = []
+    for array in arrays:
+        shape = np.array(
+            [lengths.get(axis, length) for axis, length in enumerate(array.shape)], int
+        )
+        kept = np.minimum(shape, array.shape).tolist()
+        if kept != list(array.shape):
+            array = array[
+                window(
+                    lead(
+                        np.subtract(array.shape, kept), "start" if left_truncate else "end"
+                    ).tolist(),
+                    kept,
+                )
+            ]
+        if kept != shape.tolist():
+            place = window(lead(shape - kept, "start" if left_pad else "end").tolist(), kept)
+            array = paste([array], shape.tolist(), [place], value)
+        results.append(array)
+    return results

@@ -1,0 +1,71 @@
+"""From arrays and PIL images to normalized tensors."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from PIL import Image
+
+from colout_cli.ops.arrays import FULL_SCALE, Array
+from colout_cli.ops.normalize import Conversion
+
+PerChannel = float | Sequence[float] | torch.Tensor | Array
+
+
+def to_tensor(image: Array | Image.Image) -> torch.Tensor:
+    """`H×W` or `H×W×C` to `C×H×W`. 8- and 16-bit pixels are scaled to 0..1, and others are not."""
+    if isinstance(image, Image.Image):
+        visible = {"1": "L", "P": "RGBA" if image.has_transparency_data else "RGB", "PA": "RGBA"}
+        image = np.asarray(image.convert(visible[image.mode]) if image.mode in visible else image)
+    if not isinstance(image, np.ndarray):
+        raise TypeError(f"expected a numpy array or a PIL image, got {type(image).__name__}")
+    if image.ndim not in (2, 3):
+        raise ValueError(f"expected the shape H×W or H×W×C, got {image.shape}")
+    planes, dtype = np.atleast_3d(image).transpose(2, 0, 1), image.dtype.name
+    if dtype in FULL_SCALE:
+        return torch.from_numpy(Conversion(dtype, "float32")(planes))
+    return torch.from_numpy(planes.astype(dtype, order="C"))
+
+
+def normalize(
+    x: torch.Tensor, mean: PerChannel, std: PerChannel, inplace: bool = False
+) -> torch.Tensor:
+    """`(x - mean) / std` on `…×C×H×W` floats, with one value, or one for each channel."""
+    if not isinstance(x, torch.Tensor) or not x.is_floating_point():
+        raise TypeError(
+            f"expected a float tensor, got {getattr(x, 'dtype', '')} {type(x).__name__}"
+        )
+    if x.ndim < 3:
+        raise ValueError(f"expected the shape …×C×H×W, got {tuple(x.shape)}")
+    shift, divisor = (
+        torch.as_tensor(values, dtype=x.dtype).view(-1, 1, 1) for values in (mean, std)
+    )
+    if not {len(shift), len(divisor)} <= {1, x.shape[-3]}:
+        raise ValueError(
+            f"expected 1 or {x.shape[-3]} means and stds, got {len(shift)} and {len(divisor)}"
+        )
+    if not divisor.all():
+        raise ValueError(f"expected a std that is not 0 in {x.dtype}, got {std}")
+    shift, divisor = shift.to(x.device), divisor.to(x.device)
+    return (x.sub_(shift) if inplace else x - shift).div_(divisor)
+
+
+@dataclass(eq=False)
+class ToTensor:
+    """`to_tensor` as a transform."""
+
+    def __call__(self, image: Array | Image.Image) -> torch.Tensor:
+        return to_tensor(image)
+
+
+@dataclass(eq=False)
+class Normalize:
+    """`normalize` as a transform."""
+
+    mean: PerChannel
+    std: PerChannel
+    inplace: bool = False
+
+    def __call__(self, x: torch.Tensor) -> torch.Tensor:
+        return normalize(x, self.mean, self.std, self.inplace)

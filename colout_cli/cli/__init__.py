@@ -1,0 +1,1 @@
+"""The command line: options in, rendered results out. No logic lives here."""

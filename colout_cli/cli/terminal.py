@@ -1,0 +1,86 @@
+"""The two consoles, and what every rendering shares."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Any
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from colout_cli.errors import printable
+
+BARS = "▁▂▃▄▅▆▇█"
+
+
+def console(stderr: bool = False) -> Console:
+    """Markup is off, so that no name is ever taken for it."""
+    return Console(stderr=stderr, markup=False, highlight=False, emoji=False)
+
+
+def plain(value: object, style: str = "") -> Text:
+    return Text(printable(str(value)), style)
+
+
+def print_json(result: Any) -> None:
+    print(json.dumps(asdict(result), default=str), flush=True)
+
+
+def print_error(problem: str, fix: str = "") -> None:
+    errors = console(stderr=True)
+    first, *more = problem.split("\n  ")  # an indented list is the one thing that may span lines
+    errors.print(Text.assemble(("Error: ", "bold red"), plain(first)), soft_wrap=True)
+    for line in filter(None, [*(f"  {each}" for each in more), fix]):
+        errors.print(plain(line), soft_wrap=True)
+
+
+def facts_table() -> Table:
+    """Rows of a label and a value."""
+    table = Table.grid(padding=(0, 2), pad_edge=True)
+    table.add_column(style="dim", no_wrap=True)
+    table.add_column(overflow="fold")
+    return table
+
+
+def sparkline(counts: Sequence[int], merge: int = 1) -> Text:
+    """A histogram in one line. An empty bin is blank, so a rare value still shows."""
+    counts = [sum(counts[at : at + merge]) for at in range(0, len(counts), merge)]
+    top = max(counts, default=0)
+    return Text("".join(BARS[count * 7 // top] if count else " " for count in counts), "cyan")
+
+
+def number(value: float | None, digits: int = 4) -> str:
+    if value is None:
+        return "–"
+    return f"{value:,}" if isinstance(value, int) and abs(value) < 1e9 else f"{value:.{digits}g}"
+
+
+def shape_text(shape: Sequence[int]) -> str:
+    return "×".join(map(str, shape)) or "scalar"
+
+
+def step_text(step: dict[str, Any]) -> str:
+    name = step["step"]
+    if name == "colout":
+        copies = f", {step['copies']} copies" if step.get("copies", 1) != 1 else ""
+        per = ", per batch" if step.get("per") == "batch" else ""
+        return (
+            f"ColOut {step.get('p_row')}×{step.get('p_col')} (seed {step.get('seed')}{copies}{per})"
+        )
+    detail = step.get("size") or step.get("to") or step.get("preset") or ""
+    return f"{name.replace('_', ' ')} {detail}".strip()
+
+
+def normalization_flags(mean: Sequence[float], std: Sequence[float]) -> str:
+    """Ready to paste. A mean gets as many digits as its std needs."""
+
+    def digits(centre: float, spread: float) -> int:
+        return (
+            min(12, 3 + len(f"{abs(centre) / spread:.0f}"))
+            if spread and abs(centre) > 10 * spread
+            else 4
+        )
+
+    means = ",".join(f"{m:.{digits(m, s)}g}" for m, s in zip(mean, std, strict=True))
+    return f"--mean {means} --std {','.join(f'{s:.4g}' for s in std)}"

@@ -1,0 +1,67 @@
+"""Errors that are meant for users, and the wording that messages share."""
+
+from collections.abc import Sequence
+
+
+class ColoutError(Exception):
+    """A problem with the data or the machine, and what to do about it."""
+
+    def __init__(self, problem: str, fix: str = "") -> None:
+        super().__init__(problem, fix)
+        self.problem = problem
+        self.fix = fix
+
+    def __str__(self) -> str:
+        return f"{self.problem}\n{self.fix}".strip()
+
+
+class UsageError(ColoutError, ValueError):
+    """The call is wrong, whatever the data."""
+
+
+class DataError(ColoutError, ValueError):
+    """The data does not allow what was asked."""
+
+
+class Unreadable(DataError):
+    """One file or sample cannot be read; `where` names it."""
+
+    def __init__(self, where: str, cause: str, fix: str = "Replace or remove the file.") -> None:
+        super().__init__(f"Cannot read {where}: {cause}.", fix)
+        self.args = (where, cause, fix)
+        self.where = where
+        self.cause = cause
+
+
+def cause_of(error: BaseException) -> str:
+    """A library's complaint, as one short clause."""
+    text = error.strerror if isinstance(error, OSError) and error.strerror else str(error)
+    return text.strip().partition("\n")[0][:200].rstrip(".") or type(error).__name__
+
+
+def counted(count: int, noun: str) -> str:
+    ending = "" if count == 1 else "es" if noun.endswith(("s", "ch")) else "s"
+    return f"{count:,} {noun}{ending}"
+
+
+def some(names: Sequence[object], most: int = 3) -> str:
+    """The first few names, and how many more there are."""
+    shown = ", ".join(map(str, names[:most]))
+    return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
+
+
+def in_bytes(count: float) -> str:
+    for unit in ("B", "kB", "MB", "GB"):
+        if count < 999.5:
+            return f"{count:.3g} {unit}"
+        count /= 1000
+    return f"{count:,.1f} TB"
+
+
+def printable(text: str) -> str:
+    """Users' text with control codes and undecodable bytes spelled out, so that it stays text."""
+    return (
+        text
+        if text.isprintable()
+        else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+    )

@@ -1,0 +1,51 @@
+"""Files that appear under their name whole, or not at all."""
+
+import os
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO
+
+from colout_cli.errors import ColoutError, cause_of
+
+TEMPORARY_SUFFIX = ".colout-tmp"
+
+
+@contextmanager
+def writing(path: str | Path) -> Iterator[BinaryIO]:
+    """A hidden file that takes the name `path` if the block ends well."""
+    folder, name = os.path.split(path)
+    temporary = os.path.join(folder, f"{_prefix(name)}{secrets.token_hex(4)}{TEMPORARY_SUFFIX}")
+    try:
+        with open(temporary, "xb", buffering=1 << 16) as file:
+            yield file
+        os.replace(temporary, path)
+    except BaseException as error:
+        with suppress(OSError):
+            os.unlink(temporary)
+        # torch.save turns a failed write into a RuntimeError.
+        reason = error.__context__ if isinstance(error, RuntimeError) else error
+        if isinstance(reason, OSError):
+            raise cannot_write(path, reason) from None
+        raise
+
+
+def cannot_write(path: str | Path, error: OSError) -> ColoutError:
+    return ColoutError(
+        f"Cannot write {path}: {cause_of(error)}.",
+        "Make room or allow writing there and run the same command again, or choose another -o.",
+    )
+
+
+def clear_temporaries(folder: Path, of: str | None = None) -> None:
+    """Delete what killed writers left in `folder`: of one file's name, or of any."""
+    prefix = _prefix(of) if of else "."
+    with suppress(FileNotFoundError), os.scandir(folder) as entries:
+        for entry in entries:
+            if entry.name.endswith(TEMPORARY_SUFFIX) and entry.name.startswith(prefix):
+                Path(entry).unlink(missing_ok=True)
+
+
+def _prefix(name: str) -> str:
+    return f".{name[:48]}."  # short enough for any file system's longest name

@@ -1,0 +1,120 @@
+"""Image files. The content picks the decoder, and pixels come upright, at their own depth."""
+
+import io
+import re
+from collections.abc import Callable
+from typing import BinaryIO, TypeVar
+
+import numpy as np
+
+from colout_cli.errors import Unreadable, cause_of
+from colout_cli.formats.images import jpeg, others, png, tiff
+from colout_cli.formats.images.header import Codec, Header
+from colout_cli.formats.impostors import impostor
+from colout_cli.ops.arrays import Array
+
+__all__ = ["ENCODINGS", "SUFFIXES", "Header", "encode", "read_header", "read_image", "read_mask"]
+
+SUFFIXES = frozenset(
+    [
+        ".jpg",
+        ".jpeg",
+        ".jpe",
+        ".jfif",
+        ".mpo",
+        ".png",
+        ".apng",
+        ".tif",
+        ".tiff",
+        ".webp",
+        ".bmp",
+        ".gif",
+        ".avif",
+        ".pbm",
+        ".pgm",
+        ".ppm",
+        ".pnm",
+        ".jp2",
+        ".j2k",
+        ".jpx",
+        ".jpf",
+        ".j2c",
+    ]
+)
+ENCODINGS = {"jpeg": (".jpg", ".jpeg"), "png": (".png",), "tiff": (".tif", ".tiff")}
+"""What can be written, and the suffixes that fit it."""
+
+_SIGNATURES: dict[bytes, Codec] = {
+    rb"\xff\xd8\xff": jpeg,
+    rb"\x89PNG": png,
+    rb"II[*+]\x00|MM\x00[*+]": tiff,
+    rb"RIFF....WEBP": others.PillowCodec("webp", "WebP"),
+    rb"BM": others.PillowCodec("bmp", "Bmp"),
+    rb"GIF8[79]a": others.PillowCodec("gif", "Gif"),
+    rb"....ftyp(avi[fs]|m[is]f1.*avi[fs])": others.PillowCodec("avif", "Avif"),
+    rb"P[1-6f]\s": others.PnmCodec("pnm", "Ppm"),
+    rb"....jP  |\xff\x4f\xff\x51": others.Jpeg2000Codec("jpeg2000", "Jpeg2K"),
+}
+_CODECS = [(re.compile(signature, re.DOTALL), codec) for signature, codec in _SIGNATURES.items()]
+_SIGNATURE_BYTES = 64
+T = TypeVar("T")
+
+
+def is_image(start: bytes) -> bool:
+    return any(signature.match(start) for signature, _ in _CODECS)
+
+
+def read_header(path: str) -> Header:
+    """Size, channels and depth, as `read_image` will give them, without decoding."""
+    return _read(path, lambda codec, file: codec.header(file), whole=False)
+
+
+def read_image(path: str) -> Array:
+    """The first frame as `C×H×W`; alpha, if any, is the last channel."""
+    return _read(path, lambda codec, file: _channels_first(codec.decode(file)))
+
+
+def read_mask(path: str) -> Array:
+    """`H×W` class ids: a palette's indices, or grey values."""
+
+    def decode(codec: Codec, file: BinaryIO) -> Array:
+        header = codec.header(file)
+        file.seek(0)
+        if header.indexed:
+            return others.palette_indices(file, header)
+        ids: Array = _channels_first(codec.decode(file))[0]
+        if ids.dtype.kind == "f" and not (np.isfinite(ids) & (ids == ids.round())).all():
+            raise ValueError("it holds values that are not whole numbers")
+        return ids.astype(np.int64) if ids.dtype.kind == "f" else ids
+
+    return _read(path, decode)
+
+
+def encode(image: Array, encoding: str, has_alpha: bool, quality: int) -> bytes | bytearray:
+    """A `C×H×W` image as a file's content."""
+    if encoding == "jpeg":
+        return jpeg.encode(image, quality)
+    return png.encode(image) if encoding == "png" else tiff.encode(image, has_alpha)
+
+
+def _read(path: str, use: Callable[[Codec, BinaryIO], T], whole: bool = True) -> T:
+    try:
+        with open(path, "rb", buffering=0 if whole else 4096) as stream:
+            file = io.BytesIO(stream.read()) if whole else stream
+            start = file.read(_SIGNATURE_BYTES)
+            file.seek(0)
+            for signature, codec in _CODECS:
+                if signature.match(start):
+                    return use(codec, file)
+            cause = impostor(start) or "it is not in an image format that colout reads"
+    except MemoryError:
+        raise
+    except Exception as error:  # decoders raise all kinds on damaged input
+        cause = cause_of(error)
+        if not isinstance(error, OSError) or error.errno is None:
+            cause = f"it is damaged or cut off ({cause})"
+    raise Unreadable(path, cause)
+
+
+def _channels_first(pixels: Array) -> Array:
+    return pixels[None] if pixels.ndim == 2 else pixels.transpose(2, 0, 1)

@@ -1,0 +1,52 @@
+"""PNG, through libpng."""
+
+import logging
+import struct
+from typing import BinaryIO
+
+import imagecodecs
+
+from colout_cli.formats.images.header import Header, exif_orientation, upright
+from colout_cli.ops.arrays import Array, interleaved
+
+_COLOUR, _ALPHA, _PALETTE = 2, 4, 3
+
+# libpng remarks on every interlaced file and odd colour profile.
+logging.getLogger("imagecodecs").addHandler(logging.NullHandler())
+
+
+def header(file: BinaryIO) -> Header:
+    tag, width, height, depth, kind = struct.unpack(">12x4sIIBB7x", file.read(33))
+    if tag != b"IHDR":
+        raise ValueError("the PNG has no header")
+    alpha, exif, animated = bool(kind & _ALPHA), None, False
+    while len(start := file.read(8)) == 8 and (tag := start[4:]) != b"IEND":
+        length = int.from_bytes(start[:4])
+        if tag == b"eXIf":
+            exif = file.read(min(length, 1 << 20))
+            length -= len(exif)
+        alpha |= tag == b"tRNS"
+        animated |= tag == b"acTL"
+        file.seek(length + 4, 1)
+    bands = 3 if kind & _COLOUR else 1
+    dtype = "uint16" if depth == 16 else "uint8"
+    indexed = kind == _PALETTE or depth == 1
+    orientation = exif_orientation(exif)
+    return Header("png", (height, width), bands, alpha, dtype, orientation, animated, indexed)
+
+
+def decode(file: BinaryIO) -> Array:
+    data = file.read()
+    pixels = imagecodecs.png_decode(data)
+    if b"eXIf" not in data:
+        return pixels
+    file.seek(0)
+    return upright(pixels, header(file).orientation)
+
+
+def encode(image: Array) -> bytes | bytearray:
+    # Paeth with run lengths comes within a few percent of zlib's default size in a ninth the time.
+    options = imagecodecs.PNG
+    return imagecodecs.png_encode(
+        interleaved(image), 1, strategy=options.STRATEGY.RLE, filter=options.FILTER.PAETH
+    )

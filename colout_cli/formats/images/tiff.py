@@ -1,0 +1,104 @@
+"""TIFF, with every bit and band, through tifffile."""
+
+import io
+import logging
+from typing import TYPE_CHECKING, BinaryIO
+
+import numpy as np
+
+from colout_cli.formats.images.header import Header, upright
+from colout_cli.ops.arrays import Array, full_scale, interleaved
+
+if TYPE_CHECKING:
+    from tifffile import TiffFile, TiffPage
+
+_WHITE_IS_ZERO, _GREY, _RGB, _PALETTE, _CMYK, _YCBCR = 0, 1, 2, 3, 5, 6
+_PREMULTIPLIED, _STRAIGHT = 1, 2
+_JPEG = (6, 7)
+
+logging.getLogger("tifffile").addHandler(logging.NullHandler())
+
+
+def header(file: BinaryIO) -> Header:
+    with _open(file) as tiff:
+        return _describe(tiff)
+
+
+def decode(file: BinaryIO) -> Array:
+    with _open(file) as tiff:
+        facts, page = _describe(tiff), tiff.pages.first
+        ends = map(sum, zip(page.dataoffsets, page.databytecounts, strict=True))
+        if max(ends) > tiff.filehandle.size:
+            raise ValueError("the TIFF ends before its pixels do")
+        planes = page.asarray(squeeze=False, maxworkers=1)[:, 0]  # planes × H × W × samples
+        pixels = np.moveaxis(planes, 0, 2).reshape(*facts.stored_size, -1)
+        return upright(_visible(pixels, page, facts), facts.orientation)
+
+
+def encode(image: Array, has_alpha: bool) -> bytes:
+    import tifffile
+
+    colours = 3 if len(image) - has_alpha == 3 else 1
+    extras = ["unspecified"] * (len(image) - has_alpha - colours) + ["unassalpha"] * has_alpha
+    file = io.BytesIO()
+    tifffile.imwrite(
+        file,
+        interleaved(image) if len(image) > 1 else image[0],
+        photometric="rgb" if colours == 3 else "minisblack",
+        planarconfig="contig" if len(image) > 1 else None,
+        extrasamples=extras or None,
+        metadata=None,
+    )
+    return file.getvalue()
+
+
+def _open(file: BinaryIO) -> "TiffFile":
+    import tifffile
+
+    return tifffile.TiffFile(file)
+
+
+def _describe(tiff: "TiffFile") -> Header:
+    page = tiff.pages.first
+    kind, extras = page.photometric, page.extrasamples
+    if page.dtype is None or page.dtype.kind == "c" or kind not in (0, 1, 2, 3, _CMYK, _YCBCR):
+        raise ValueError("the TIFF's kind of pixels is not one that colout reads")
+    alpha = len(extras) == 1 and extras[0] in (_PREMULTIPLIED, _STRAIGHT)
+    bands = 3 if kind in (_PALETTE, _CMYK) else page.samplesperpixel - alpha
+    dtype = "uint8" if kind == _PALETTE or page.dtype.kind == "b" else page.dtype.name
+    orientation = int(page.tags.valueof("Orientation", 1))
+    more_frames = tiff.pages.is_multipage or page.imagedepth > 1
+    indexed = kind == _PALETTE or page.bitspersample == 1
+    size = (int(page.imagelength), int(page.imagewidth))
+    return Header("tiff", size, bands, alpha, dtype, orientation, more_frames, indexed)
+
+
+def _visible(pixels: Array, page: "TiffPage", facts: Header) -> Array:
+    """Stored samples as the colours that they stand for."""
+    kind = page.photometric
+    if kind == _PALETTE and page.colormap is not None:
+        colours = page.colormap.T >> (8 if page.colormap.max() > 255 else 0)
+        shown = colours.astype(np.uint8)[pixels[..., 0].astype(np.intp)]
+        return np.dstack([shown, pixels[..., 1]]) if facts.alpha else shown
+    if isinstance(page.bitspersample, int) and page.bitspersample < 8:
+        pixels = (pixels * (255 / (2**page.bitspersample - 1))).round().astype(np.uint8)
+    white = full_scale(pixels)
+    if kind == _WHITE_IS_ZERO and white > 1:
+        pixels[..., 0] = white - pixels[..., 0]
+    elif kind == _CMYK:
+        light = (white - pixels[..., :3]) * ((white - pixels[..., 3:4]) / white)
+        pixels = np.dstack([_like(pixels, light), pixels[..., 4 : 4 + facts.alpha]])
+    elif kind == _YCBCR and page.compression not in _JPEG:  # the JPEG codec gives RGB itself
+        from PIL import Image
+
+        stored = Image.frombytes("YCbCr", facts.stored_size[::-1], pixels.tobytes())
+        pixels = np.array(stored.convert("RGB"))
+    if facts.alpha and page.extrasamples[0] == _PREMULTIPLIED:
+        alpha = pixels[..., -1:] / white
+        pixels[..., :-1] = _like(pixels, pixels[..., :-1] / np.where(alpha > 0, alpha, 1))
+    return pixels
+
+
+def _like(pixels: Array, values: Array) -> Array:
+    white = full_scale(pixels)
+    return (values.round().clip(0, white) if white > 1 else values).astype(pixels.dtype)

@@ -1,0 +1,17 @@
+"""What else is often found under a data file's name."""
+
+import re
+
+_KINDS = [
+    (rb"$", "the file is empty"),
+    (rb"version https://git-lfs", "it is a Git LFS pointer; fetch the data with `git lfs pull`"),
+    (rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype|html|head|body|\?xml)", "it is an HTML or XML page"),
+    (rb"%!|\xc5\xd0\xd3\xc6", "it is PostScript"),
+    (rb"%PDF", "it is a PDF"),
+    (rb"(?s)....ftyp(hei|hev|mif1)", "it is HEIC; convert it to JPEG or PNG"),
+]
+
+
+def impostor(start: bytes) -> str | None:
+    """Why a file that starts with these bytes holds no data, if the reason is a common one."""
+    return next((cause for pattern, cause in _KINDS if re.match(pattern, start)), None)

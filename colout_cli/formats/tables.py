@@ -1,0 +1,130 @@
+"""Label tables and transcripts."""
+
+import csv
+import io
+import json
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from colout_cli.errors import Unreadable, cause_of
+from colout_cli.formats.atomic import writing
+
+TABLE_NAMES = ("metadata.csv", "metadata.tsv", "metadata.jsonl")
+
+# Header spellings, best first, in lower case and without spaces or punctuation.
+_SPELLINGS = {
+    "file": "filename filepath file path imagepath imagename imagefile imgpath imgname fname "
+    "image img imageid id name",
+    "label": "label labels class classname classlabel labelname category target classid labelid",
+    "text": "text transcript transcription caption sentence groundtruth gt",
+}
+_TITLE_LINES = 30
+_FIX = "Correct the table; it needs a `file_name` column, and `label` or `text`."
+
+
+class Row(NamedTuple):
+    line: int
+    file: str
+    label: str | None
+    text: str | None
+
+
+def read_text(path: Path | str, newline: str | None = None) -> str:
+    try:
+        with open(path, encoding="utf-8-sig", newline=newline) as file:
+            return file.read()
+    except UnicodeDecodeError:
+        raise Unreadable(str(path), "it is not UTF-8 text", "Save it as UTF-8.") from None
+    except OSError as error:
+        raise Unreadable(str(path), cause_of(error)) from None
+
+
+def read_transcript(path: str) -> str:
+    return read_text(path).removesuffix("\n")
+
+
+def read_table(path: Path) -> list[Row]:
+    text = read_text(path)
+    is_json = path.suffix.lower() in (".jsonl", ".ndjson", ".json")
+    rows = []
+    for line, cells in _json_records(text, path) if is_json else _csv_records(text, path):
+        file, label = (cells.get(role, "").strip() for role in ("file", "label"))
+        if not file and (label or cells.get("text")):
+            raise Unreadable(str(path), f"line {line} has no file name", _FIX)
+        if file:
+            rows.append(Row(line, file, label or None, cells.get("text")))
+    return rows
+
+
+def write_table(path: Path, rows: Iterable[dict[str, object]]) -> None:
+    with writing(path) as file:
+        for row in rows:  # the escapes of undecodable file names are valid JSON
+            file.write(
+                json.dumps(row, ensure_ascii=False).encode(errors="backslashreplace") + b"\n"
+            )
+
+
+def _columns(names: Iterable[str]) -> dict[str, int]:
+    """The position of each role in a header."""
+    plain = [re.sub(r"[\W_]", "", name.lower()) for name in names]
+    found = {
+        role: [plain.index(word) for word in words.split() if word in plain]
+        for role, words in _SPELLINGS.items()
+    }
+    return {role: positions[0] for role, positions in found.items() if positions}
+
+
+def _csv_records(text: str, path: Path) -> Iterator[tuple[int, dict[str, str]]]:
+    lines = io.StringIO(text).readlines()
+    start, separator, header = _find_header(lines, path)
+    columns = _columns(header)
+    spaced = separator != "\t" and all(name.startswith(" ") for name in header[1:])
+    reader = csv.reader(lines[start:], delimiter=separator, skipinitialspace=spaced, strict=True)
+    try:
+        for cells in reader:
+            line = start + reader.line_num
+            if any(cell.strip() for cell in cells[len(header) :]):
+                cause = f"line {line} has {len(cells)} cells, and the header has {len(header)}"
+                raise Unreadable(
+                    str(path), cause, f"Put quotes around cells that hold {separator!r}."
+                )
+            if cells != header and any(cell.strip() for cell in cells):
+                cells += [""] * len(header)
+                yield line, {role: cells[at] for role, at in columns.items() if cells[at]}
+    except csv.Error as error:
+        cause = f"line {start + reader.line_num} is not valid CSV ({error})"
+        raise Unreadable(
+            str(path), cause, "Quote such cells, and double the quotes in them."
+        ) from None
+
+
+def _find_header(lines: list[str], path: Path) -> tuple[int, str, list[str]]:
+    """The header's line number, separator and names. Titles may stand above it."""
+    for number, line in enumerate(lines[:_TITLE_LINES], 1):
+        for separator in ",;\t":
+            header = next(csv.reader([line[:100_000]], delimiter=separator), [])
+            if "file" in (columns := _columns(header)) and len(columns) > 1:
+                return number, separator, header
+    first = next((line.strip()[:80] for line in lines if line.strip()), "")
+    raise Unreadable(str(path), f"it has no header with known columns (it starts {first!r})", _FIX)
+
+
+def _json_records(text: str, path: Path) -> Iterator[tuple[int, dict[str, str]]]:
+    roles: dict[tuple[str, ...], dict[str, int]] = {}
+    for line, content in enumerate(text.split("\n"), 1):
+        if not content.strip():
+            continue
+        try:
+            record = json.loads(content, parse_int=str, parse_float=str)
+        except (ValueError, RecursionError):
+            record = None
+        if not isinstance(record, dict):
+            raise Unreadable(str(path), f"line {line} is not one JSON object", _FIX)
+        if (keys := tuple(record)) not in roles:
+            roles[keys] = _columns(keys)
+        cells = {role: record[keys[at]] for role, at in roles[keys].items()}
+        if nested := [role for role, cell in cells.items() if isinstance(cell, list | dict)]:
+            raise Unreadable(str(path), f"line {line} has several values as its {nested[0]}", _FIX)
+        yield line, {role: str(cell) for role, cell in cells.items() if cell is not None}

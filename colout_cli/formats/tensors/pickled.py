@@ -1,0 +1,138 @@
+"""From what torch's safe loader returns to our tree, with inert stand-ins for unknown classes."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import torch
+
+from colout_cli.formats.tensors.tree import Instance, Tensor, Unopened, check_unpacked_size
+
+MAX_DEPTH = 100
+MAX_REPEATS = 1_000_000
+"""A pickle can refer to one container many times over, which multiplies out when it is walked."""
+
+_ARRAY_MAKERS = [
+    f"numpy.{core}.multiarray.{name}"
+    for core in ("core", "_core")
+    for name in ("_reconstruct", "scalar")
+]
+NUMPY_NAMES = ["numpy.ndarray", "numpy.dtype", *_ARRAY_MAKERS]
+_MAPPING_NAMES = ("collections.defaultdict", "builtins.dict")
+_MODULE_PARTS = ("_parameters", "_buffers", "_modules")
+_BITS = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
+_PLAIN = (str, int, float, bool, type(None))
+
+
+class StandIn(list[Any]):
+    """Records what the pickle hands it, and does nothing."""
+
+    name: str
+    arguments: tuple[Any, ...] = ()
+    state: Any = None
+    __hash__ = object.__hash__  # type: ignore[assignment]  # objects can be dict keys
+
+    def __new__(cls, *arguments: Any) -> "StandIn":
+        self = super().__new__(cls)
+        self.arguments = arguments
+        return self
+
+    def __init__(self, *arguments: Any) -> None:
+        pass
+
+    def __setstate__(self, state: Any) -> None:
+        self.state = state
+
+
+def stand_ins(names: Iterable[str]) -> list[Any]:
+    """Entries for `torch.serialization.safe_globals` that replace the named globals."""
+    return [
+        (
+            (lambda *_: {}) if name in _MAPPING_NAMES else type(name, (StandIn,), {"name": name}),
+            name,
+        )
+        for name in names
+    ]
+
+
+class TreeBuilder:
+    def __init__(self, devices: dict[int, str]) -> None:
+        self.devices = devices
+        """Where each storage, by its address, was saved from."""
+        self.above: set[int] = set()
+        self.seen: set[int] = set()
+        self.repeats = 0
+
+    def build(self, node: Any) -> Any:
+        if isinstance(node, _PLAIN):
+            return node
+        if isinstance(node, torch.Tensor):
+            return self._tensor(node)
+        if not isinstance(node, dict | list | tuple | set):
+            return Instance(node.name) if hasattr(node, "name") else repr(node)[:200]
+        if id(node) in self.above:
+            return Instance("a reference to its own container")
+        self.repeats += len(node) + 1 if id(node) in self.seen else 0
+        if len(self.above) >= MAX_DEPTH or self.repeats > MAX_REPEATS:
+            raise Unopened(
+                f"it nests over {MAX_DEPTH} levels deep, or repeats over {MAX_REPEATS:,} entries",
+                "Save the tensors in a flatter structure.",
+            )
+        self.seen.add(id(node))
+        self.above.add(id(node))
+        built = self._container(node)
+        self.above.remove(id(node))
+        return built
+
+    def _container(self, node: Any) -> Any:
+        if isinstance(node, StandIn):
+            return self._array(node) if node.name in _ARRAY_MAKERS else self._instance(node)
+        if not isinstance(node, dict):
+            return [self.build(item) for item in node]
+        built: dict[str, Any] = {}
+        for key, value in node.items():
+            name = str(key) if isinstance(key, _PLAIN) else type(key).__name__
+            built[name if name not in built else f"{name} ({len(built)})"] = self.build(value)
+        return built
+
+    def _instance(self, node: StandIn) -> Instance:
+        state = node.state
+        if isinstance(state, dict) and all(isinstance(state.get(p), dict) for p in _MODULE_PARTS):
+            # An nn.Module: leave out its hooks, and name its parts as `state_dict` would.
+            held = {key: value for key, value in state.items() if isinstance(value, torch.Tensor)}
+            state = held | {k: v for part in _MODULE_PARTS for k, v in state[part].items()}
+        elif not isinstance(state, dict):
+            state = {} if state is None else {"state": state}
+        content = dict(enumerate([*node.arguments, *node])) | state
+        return Instance(node.name, self._container(content))
+
+    def _array(self, node: StandIn) -> Any:
+        """A numpy array or scalar, made from its bytes so that no numpy pickling code runs."""
+        if node.name.endswith("scalar"):
+            (kind, data), shape, fortran = node.arguments, (), False
+        else:
+            _, shape, kind, fortran, data = node.state
+        if isinstance(data, list):  # an array of objects
+            return self.build(data)
+        dtype = np.dtype(kind.arguments[0]).newbyteorder(kind.state[1])
+        data = data.encode("latin-1") if isinstance(data, str) else data
+        array = np.frombuffer(data, dtype).reshape(shape, order="F" if fortran else "C")
+        return self.build(array.item()) if node.name.endswith("scalar") else Tensor.of(array)
+
+    def _tensor(self, tensor: torch.Tensor) -> Tensor:
+        dtype, shape = str(tensor.dtype).removeprefix("torch."), tuple(tensor.shape)
+        if tensor.is_meta:
+            return Tensor(np.empty(0), dtype, shape, "meta")
+        values = tensor.detach()
+        if values.layout != torch.strided:
+            values = values._values() if values.is_sparse else values.values()
+        storage = values.untyped_storage()
+        if values.nbytes > storage.nbytes():  # expanded
+            check_unpacked_size(values.nbytes)
+        values = values.dequantize() if values.is_quantized else values.resolve_conj().resolve_neg()
+        try:
+            raw = values.numpy()
+        except TypeError:
+            raw = values.view(_BITS[values.itemsize]).numpy()
+        device = self.devices.get(storage.data_ptr())
+        return Tensor(raw, dtype, shape, device, (storage.data_ptr(), storage.nbytes()))

@@ -1,0 +1,104 @@
+"""Files that torch opens: `.pt` through its safe loader, and `.safetensors`."""
+
+import io
+import pickle
+import re
+import threading
+import warnings
+from pathlib import Path
+from typing import Any
+from zipfile import ZIP_STORED, ZipFile
+
+import torch
+from torch.serialization import get_unsafe_globals_in_checkpoint, safe_globals
+
+from colout_cli.formats.tensors.pickled import NUMPY_NAMES, TreeBuilder, stand_ins
+from colout_cli.formats.tensors.tree import TensorFile, Unopened, check_unpacked_size
+
+_ALLOW_LIST = threading.Lock()  # torch has one for the whole process
+_RESAVE = "If you trust it, open it in Python and save its tensors with a plain torch.save."
+
+
+def load_archive(path: Path | io.BytesIO, archive: ZipFile) -> TensorFile:
+    """torch's zip format, also after a zip tool has packed it anew."""
+    members = [m for m in archive.infolist() if not m.is_dir() and "__MACOSX" not in m.filename]
+    index = next((m for m in members if m.filename.rpartition("/")[2] == "data.pkl"), None)
+    if index is None:
+        raise Unopened("it is a zip archive, but not one of torch or numpy", "Unpack it first.")
+    folder = index.filename.removesuffix("data.pkl")
+    if f"{folder}constants.pkl" in archive.namelist():
+        raise Unopened("it is TorchScript, which holds code", _RESAVE)
+    packed = sum(m.file_size for m in members if m.compress_type != ZIP_STORED)
+    check_unpacked_size(packed)
+    if index.CRC:  # torch writes 0 when its checksums are turned off
+        _check_protocol(archive.read(index))
+    if isinstance(path, Path) and folder and not packed and archive.infolist()[0] is index:
+        return TensorFile("pt", _load(path, mapped=True))
+    # Mapping compressed entries gives garbage, and torch refuses a zip tool's layout.
+    check_unpacked_size(size := sum(member.file_size for member in members))
+    plain = io.BytesIO()
+    with ZipFile(plain, "w") as repacked:
+        for member in members:
+            repacked.writestr(
+                f"archive/{member.filename.removeprefix(folder)}", archive.read(member)
+            )
+    return TensorFile("pt", _load(plain), size)
+
+
+def load_legacy(path: Path) -> TensorFile:
+    with path.open("rb") as file:
+        _check_protocol(start := file.read(16))
+    if not start.startswith(b"\x80\x02\x8a\x0a"):  # torch's magic number
+        raise Unopened("it is a plain pickle, not a file of torch.save", _RESAVE)
+    check_unpacked_size(size := path.stat().st_size)
+    return TensorFile("legacy pt", _load(path, legacy=True), size)
+
+
+def load_safetensors(path: Path) -> TensorFile:
+    from safetensors.torch import load_file
+
+    return TensorFile("safetensors", TreeBuilder({}).build(load_file(path)))
+
+
+def _check_protocol(start: bytes) -> None:
+    if start[:2] in (b"\x80\x04", b"\x80\x05"):
+        raise Unopened(
+            f"it uses pickle protocol {start[1]}, which torch cannot load safely", _RESAVE
+        )
+
+
+def _load(file: Path | io.BytesIO, mapped: bool = False, legacy: bool = False) -> Any:
+    devices: dict[int, str] = {}
+
+    def stay_on_cpu(storage: Any, device: str) -> Any:
+        devices[storage.data_ptr()] = device
+        return storage
+
+    def load(unknown: list[str]) -> Any:
+        if isinstance(file, io.BytesIO):
+            file.seek(0)
+        with safe_globals(stand_ins({*NUMPY_NAMES, *unknown})):
+            return torch.load(file, stay_on_cpu, weights_only=True, mmap=mapped)
+
+    with _ALLOW_LIST, warnings.catch_warnings(action="ignore"):
+        try:
+            try:
+                content = load([])
+            except pickle.UnpicklingError:
+                if legacy:  # only the zip format can be asked for the names in it
+                    raise
+                if isinstance(file, io.BytesIO):
+                    file.seek(0)
+                content = load(get_unsafe_globals_in_checkpoint(file))
+        except pickle.UnpicklingError as error:
+            raise _refusal(str(error), legacy) from None
+        return TreeBuilder(devices).build(content)
+
+
+def _refusal(message: str, legacy: bool) -> Exception:
+    kind = "a legacy file" if legacy else "a file"
+    if name := re.search(r"GLOBAL (\S+)", message):
+        return Unopened(f"it is {kind} with {name[1]} inside, which is not safe to load", _RESAVE)
+    if "Can only" in message:
+        return Unopened(f"it is {kind} with a class that torch cannot load safely", _RESAVE)
+    return ValueError("its pickle is not valid")

@@ -1,0 +1,120 @@
+"""The content of a tensor file, whatever its format: dicts and lists with tensors as leaves."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from colout_cli.errors import DataError, in_bytes
+from colout_cli.ops.arrays import Array
+from colout_cli.runtime.machine import usable_memory
+
+
+@dataclass(frozen=True, slots=True)
+class Tensor:
+    raw: Array
+    """The values as stored, often mapped. For a dtype that numpy lacks, their bits."""
+    dtype: str
+    shape: tuple[int, ...]
+    """That of `raw`, unless the tensor is sparse or has no data."""
+    device: str | None = None
+    """Where it was when it was saved."""
+    storage: tuple[int, int] | None = None
+    """The identity and bytes of the storage that it is a view of."""
+
+    @classmethod
+    def of(cls, array: Array) -> "Tensor":
+        return cls(array, array.dtype.name, array.shape)
+
+    @property
+    def is_real(self) -> bool:
+        """Whether every element is there, and is a real number."""
+        return (
+            self.raw.dtype.kind in "biuf"
+            and self.raw.shape == self.shape
+            and "complex" not in self.dtype
+        )
+
+    def numbers(self, part: Array | None = None) -> Array:
+        """`raw`, or a part cut from it, as native numbers."""
+        part = self.raw if part is None else part
+        if part.dtype.kind == "i" and not self.dtype.startswith("int"):
+            import torch
+
+            bits = torch.from_numpy(np.array(part)).view(getattr(torch, self.dtype))
+            return bits.to(torch.complex64 if bits.is_complex() else torch.float32).numpy()
+        return part if part.dtype.isnative else part.astype(part.dtype.newbyteorder("="))
+
+
+class Instance(dict[str, Any]):
+    """What an object of a class that we do not import holds."""
+
+    def __init__(self, class_name: str, content: dict[str, Any] | None = None) -> None:
+        super().__init__(content or {})
+        self.class_name = class_name
+
+
+@dataclass(frozen=True)
+class TensorFile:
+    format: str
+    tree: Any
+    unpacked_bytes: int = 0
+    """What lies in memory rather than in a mapping."""
+    holds_descriptor: bool = False
+
+
+class Unopened(DataError):
+    """The file may be sound, but is of a kind or size that we do not open."""
+
+
+def children(node: Any, name: str = "") -> Iterator[tuple[str, Any]]:
+    """The nodes right below `node`, with the full names that `--tensor` takes."""
+    if isinstance(node, dict | list):
+        for key, child in node.items() if isinstance(node, dict) else enumerate(node):
+            yield f"{name}.{key}" if name else str(key), child
+
+
+def walk(node: Any, name: str = "") -> Iterator[tuple[str, Any]]:
+    """`node` and every container and tensor below it."""
+    yield name, node
+    if isinstance(node, list) and all(isinstance(item, str | None) for item in node):
+        return  # keys and texts run to millions
+    for child_name, child in children(node, name):
+        if isinstance(child, dict | list | Tensor):
+            yield from walk(child, child_name)
+
+
+def node_at(node: Any, name: str) -> Any:
+    """The node with this full name, or None."""
+    if not name:
+        return node
+    if isinstance(node, dict) and name in node:
+        return node[name]
+    first, _, rest = name.partition(".")
+    if isinstance(node, list):
+        return (
+            node_at(node[int(first)], rest)
+            if first.isdecimal() and int(first) < len(node)
+            else None
+        )
+    for key, child in children(node):  # keys can hold dots themselves
+        if (
+            f"{name}.".startswith(f"{key}.")
+            and (found := node_at(child, name[len(key) + 1 :])) is not None
+        ):
+            return found
+    return None
+
+
+def tensors_in(node: Any, name: str = "") -> Iterator[tuple[str, Tensor]]:
+    return ((path, leaf) for path, leaf in walk(node, name) if isinstance(leaf, Tensor))
+
+
+def check_unpacked_size(size: int) -> None:
+    if size > (limit := usable_memory() // 2):
+        raise Unopened(
+            f"it unpacks to {in_bytes(size)}, over the limit of half the usable memory "
+            f"({in_bytes(limit)})",
+            "Save it uncompressed, as .npy or with torch.save: such files are mapped at any size.",
+        )

@@ -1,0 +1,1 @@
+"""The commands that write: each plans its files, runs the tasks and sums up."""

@@ -1,0 +1,94 @@
+"""`colout download`."""
+
+import gzip
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from torchvision import datasets
+
+from colout_cli.errors import Unreadable
+from colout_cli.formats.atomic import clear_temporaries, writing
+from colout_cli.formats.schema import Manifest
+from colout_cli.formats.tensors import failed_checksums, load_tensors
+from colout_cli.jobs.augment import augment
+from colout_cli.jobs.fetch import Mirrors
+from colout_cli.jobs.job import Job
+from colout_cli.jobs.options import Run
+from colout_cli.jobs.outputs import exclusive
+from colout_cli.jobs.summary import Summary
+from colout_cli.pipeline.settings import Format, Settings
+from colout_cli.sources.options import ReadOptions
+
+DATASETS = {
+    "mnist": datasets.MNIST,
+    "fashion-mnist": datasets.FashionMNIST,
+    "kmnist": datasets.KMNIST,
+}
+PREFIXES = {"train": "train", "test": "t10k"}
+
+
+@dataclass
+class Download:
+    raw: str
+    fetched: list[str]
+    """The archives that were missing or damaged."""
+    splits: dict[str, Summary]
+
+
+def download(
+    name: str,
+    root: Path,
+    splits: Sequence[str],
+    mirrors: Sequence[str],
+    timeout: float,
+    settings: Settings,
+    format: Format,
+    run: Run,
+) -> Download:
+    dataset = DATASETS[name]
+    folder = root / dataset.__name__
+    result = Download(str(folder / "raw"), [], {})
+    places = Mirrors(mirrors or dataset.mirrors, timeout, run.progress)
+    checksums = dict(dataset.resources)
+    with exclusive(folder, folder / "raw" / ".colout-lock"):
+        clear_temporaries(folder / "raw")
+        for archive, md5 in checksums.items():  # torchvision wants all four, for either split
+            if places.fetch(folder / "raw" / archive, md5):
+                result.fetched.append(archive)
+            _unpack(folder / "raw" / archive)
+    for split in splits:
+        images = folder / "raw" / f"{PREFIXES[split]}-images-idx3-ubyte"
+        job = Job.open(images, folder / split, ReadOptions(), settings, run)
+        job.source.classes = [_plain_name(each) for each in dataset.classes]
+        job.source.stamps = [md5.encode() for md5 in checksums.values()]  # a repair changes nothing
+        _remove_damaged_shards(folder / split)
+        result.splits[split] = augment(job, format, 95, None)
+    return result
+
+
+def _unpack(archive: Path) -> None:
+    content, path = gzip.decompress(archive.read_bytes()), archive.with_suffix("")
+    if not path.is_file() or path.read_bytes() != content:
+        with writing(path) as file:
+            file.write(content)
+
+
+def _plain_name(name: str) -> str:
+    """`Zero` for torchvision's `0 - zero`."""
+    number, dash, word = name.partition(" - ")
+    return word.capitalize() if dash and number.isdigit() else name
+
+
+def _remove_damaged_shards(folder: Path) -> None:
+    """What is missing is then written again."""
+    manifest = Manifest.read(folder)
+    for path in (
+        folder / name for name in (manifest.files if manifest else ()) if name.endswith(".pt")
+    ):
+        try:
+            damaged = bool(failed_checksums(path)) or not load_tensors(path, keep=False)
+        except Unreadable:
+            damaged = True
+        if damaged:
+            path.unlink(missing_ok=True)

@@ -1,0 +1,98 @@
+"""Getting one verified file from the first mirror that has it."""
+
+import hashlib
+import time
+from collections.abc import Sequence
+from http.client import HTTPException, IncompleteRead
+from pathlib import Path
+from urllib.error import HTTPError, URLError
+from urllib.request import Request, build_opener
+
+from colout_cli.errors import ColoutError, cause_of, in_bytes
+from colout_cli.formats.atomic import writing
+from colout_cli.formats.impostors import impostor
+from colout_cli.runtime.progress import Progress
+from colout_cli.version import __version__
+
+ROUNDS = 3
+MOST_BYTES = 100_000_000
+SLOWEST_BYTES_A_SECOND = 1000
+
+
+class _Failure(Exception):
+    def __init__(self, cause: str, may_pass: bool = False) -> None:
+        super().__init__(cause)
+        self.may_pass = may_pass
+
+
+class Mirrors:
+    """Tries mirrors in turn, and again, a few times, those whose failure may pass."""
+
+    def __init__(self, places: Sequence[str], timeout: float, progress: Progress) -> None:
+        self.places, self.timeout, self.progress = list(places), timeout, progress
+
+    def fetch(self, path: Path, md5: str) -> bool:
+        """Make `path` the file with this checksum. Returns whether it had to be fetched."""
+        if path.is_file() and _md5(path.read_bytes()) == md5:
+            return False
+        failures: dict[str, _Failure] = {}
+        for round_ in range(ROUNDS):
+            due = [
+                place for place in self.places if place not in failures or failures[place].may_pass
+            ]
+            time.sleep(round_ / 2 if due else 0)
+            for place in due:
+                try:
+                    data = self._get(place, path.name)
+                    if _md5(data) != md5:
+                        raise _Failure(impostor(data[:64]) or "its checksum is wrong")
+                except _Failure as failure:
+                    failures[place] = failure
+                    continue
+                with writing(path) as file:
+                    file.write(data)
+                self.places.sort(key=lambda each: each in failures)  # the next file need not wait
+                return True
+        listed = "".join(f"\n  {place}: {failure}" for place, failure in failures.items())
+        raise ColoutError(
+            f"No mirror gave {path.name}:{listed}",
+            "Try again later, or put the .gz files into a folder and give it as --mirror FOLDER.",
+        )
+
+    def _get(self, place: str, name: str) -> bytes:
+        url = (
+            f"{place.rstrip('/')}/{name}"
+            if "://" in place
+            else Path(place, name).absolute().as_uri()
+        )
+        try:
+            request = Request(url, headers={"User-Agent": f"colout/{__version__}"})
+            # A new opener reads the proxies from the environment.
+            with build_opener().open(request, timeout=self.timeout) as response:
+                promised = int(response.headers.get("Content-Length") or 0)
+                self.progress.start(name, promised or None, "bytes")
+                data, start = bytearray(), time.monotonic()
+                while chunk := response.read1(1 << 20):
+                    data += chunk
+                    self.progress.advance(len(chunk))
+                    if len(data) > MOST_BYTES:
+                        raise _Failure(f"it sent over {in_bytes(MOST_BYTES)}")
+                    if time.monotonic() - start > self.timeout + len(data) / SLOWEST_BYTES_A_SECOND:
+                        raise TimeoutError
+        except HTTPError as error:
+            raise _Failure(
+                f"HTTP {error.code} {error.reason}", error.code >= 500 or error.code == 429
+            ) from None
+        except (OSError, HTTPException, ValueError) as error:
+            reason = error.reason if isinstance(error, URLError) else error
+            if isinstance(reason, TimeoutError):
+                raise _Failure(f"it stalled for {self.timeout:g} s") from None
+            cause = cause_of(reason) if isinstance(reason, Exception) else str(reason)
+            raise _Failure(cause, isinstance(reason, ConnectionError | IncompleteRead)) from None
+        if len(data) < promised:
+            raise _Failure(f"it sent {len(data):,} of {promised:,} bytes", may_pass=True)
+        return bytes(data)
+
+
+def _md5(data: bytes) -> str:
+    return hashlib.md5(data, usedforsecurity=False).hexdigest()

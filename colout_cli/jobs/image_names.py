@@ -1,0 +1,124 @@
+"""The format and path of each image that `augment` writes."""
+
+import re
+from typing import NamedTuple
+
+import numpy as np
+
+from colout_cli.errors import DataError
+from colout_cli.formats.images import ENCODINGS
+from colout_cli.ops.arrays import FULL_SCALE, Array
+from colout_cli.pipeline.recipe import Recipe
+from colout_cli.sources.masks import IMAGES, MASKS
+from colout_cli.sources.samples import NO_LABEL, Samples, Source, split_suffix
+from colout_cli.sources.splits import NO_SPLIT, is_split
+
+LONGEST_JPEG_SIDE = 65500
+_UNSAFE = re.compile(r'[/\\:*?"<>|\x00-\x1f\ud800-\udc7f\udd00-\udfff]|^\.')
+
+
+class Destination(NamedTuple):
+    image: str
+    mask: str | None
+    encoding: str
+
+
+def choose_encodings(samples: Samples, sizes: Array, recipe: Recipe, wanted: str | None) -> Array:
+    """`wanted`, or else the source's own format where it can hold the result, or else PNG or TIFF."""
+    dtypes = np.full(len(samples), recipe.dtype, object) if recipe.dtype else samples.dtypes
+    plain = np.isin(samples.bands, (1, 3))
+    fits = {
+        "png": plain & np.isin(dtypes, list(FULL_SCALE)),
+        "jpeg": plain & (dtypes == "uint8") & (recipe.channels != "rgba"),
+        "tiff": np.ones(len(samples), bool),
+    }
+    fits["jpeg"] &= sizes.max(axis=1) <= LONGEST_JPEG_SIDE
+    if wanted is None:
+        encodings = np.full(len(samples), "png", object)
+        encodings[(samples.formats == "jpeg") & fits["jpeg"]] = "jpeg"
+        encodings[(samples.formats == "tiff") | ~fits["png"]] = "tiff"
+        return encodings
+    if not fits[wanted].all():
+        at = fits[wanted].argmin()
+        bands = 4 if recipe.channels == "rgba" else samples.bands[at]
+        raise DataError(
+            f"{samples.keys[at]} would be {bands}x{sizes[at, 0]}x{sizes[at, 1]} {dtypes[at]}, "
+            f"which {wanted.upper()} cannot hold.",
+            "Use --format tiff or --format pt.",
+        )
+    return np.full(len(samples), wanted, object)
+
+
+def class_folders(source: Source) -> dict[str, int]:
+    """The id of each class folder in the output."""
+    samples = source.samples
+    if not source.is_images:
+        labels = [label for label in np.unique(samples.labels).tolist() if label != NO_LABEL]
+        digits = len(str(max([len(source.classes) - 1, *labels, 0])))
+        return {_class_folder(source.class_name(label), label, digits): label for label in labels}
+    return source.class_folders if source.labelled_by == "folders" else {}
+
+
+def destinations(source: Source, samples: Samples, encodings: Array) -> list[Destination]:
+    """A path for every sample, in the source's tree, and no two alike."""
+    names = samples.names() if source.is_images else _tree_for_rows(source, samples)
+    if samples.has_masks and not source.paired_folders:
+        names = list(map(_under_images, names, samples.splits))
+    has_masks = samples.has_masks
+
+    def identity(stem: str, suffix: str) -> str:
+        # Masks and transcripts pair by stem, and many file systems ignore case.
+        return (stem if has_masks else stem + suffix).casefold()
+
+    def claim(name: str, encoding: str, only_own: bool) -> str | None:
+        stem, suffix = split_suffix(name)
+        if suffix.lower() not in ENCODINGS[encoding]:
+            if only_own:
+                return None
+            suffix = ENCODINGS[encoding][0]
+        attempt = 0
+        while identity(stem, suffix) in taken:
+            if only_own:
+                return None
+            attempt += 1
+            stem = name if attempt == 1 else f"{name}-{attempt}"
+        taken.add(identity(stem, suffix))
+        return stem + suffix
+
+    taken: set[str] = set()
+    kept = [claim(name, encoding, True) for name, encoding in zip(names, encodings, strict=True)]
+    result = []
+    for own, name, encoding, mask in zip(kept, names, encodings, samples.masks, strict=True):
+        path = own or claim(name, encoding, False) or name
+        result.append(Destination(path, _mask_path(path) if mask else None, encoding))
+    return result
+
+
+def _tree_for_rows(source: Source, samples: Samples) -> list[str]:
+    """Samples of tensor files go into a folder for their split and class."""
+    folders = {label: f"{name}/" for name, label in class_folders(source).items()}
+    names = []
+    for key, label, split in zip(
+        samples.names(), samples.labels.tolist(), samples.splits, strict=True
+    ):
+        if label != NO_LABEL:
+            key = key.removeprefix(f"{IMAGES}/").removeprefix(f"{source.class_name(label)}/")
+        above = f"{split}/" if split not in (None, NO_SPLIT) else ""
+        names.append(above + folders.get(label, "") + _UNSAFE.sub("_", key[-180:]))
+    return names
+
+
+def _class_folder(name: str, label: int, digits: int) -> str:
+    number = str(label).zfill(digits)
+    return number if name == str(label) else f"{number}-{_UNSAFE.sub('_', name[:60])}"
+
+
+def _under_images(name: str, split: str | None) -> str:
+    at = 0 if split in (None, NO_SPLIT) else name.index("/") + 1
+    return f"{name[:at]}{IMAGES}/{name[at:]}"
+
+
+def _mask_path(image: str) -> str:
+    parts = split_suffix(image)[0].split("/")
+    parts[1 if is_split(parts[0]) else 0] = MASKS
+    return "/".join(parts) + ".png"

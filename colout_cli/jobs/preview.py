@@ -1,0 +1,57 @@
+"""`colout preview`."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+from PIL.PngImagePlugin import PngImageFile, PngInfo
+
+from colout_cli.errors import Unreadable, UsageError
+from colout_cli.formats.atomic import writing
+from colout_cli.jobs.fingerprint import Fingerprint
+from colout_cli.jobs.job import Job
+from colout_cli.jobs.outputs import FileOutput
+from colout_cli.jobs.summary import Summary
+from colout_cli.pipeline.record import describe, skipped_entries
+from colout_cli.reports.sheet import draw_sheet
+from colout_cli.reports.tiles import make_tiles
+
+MARK = "colout"
+"""The PNG text entry that tells a sheet of ours, and holds its fingerprint."""
+
+
+def preview(job: Job, count: int) -> Summary:
+    if job.output.suffix.lower() != ".png":
+        raise UsageError(f"A preview is a PNG file, and -o {job.output} is not named like one.")
+    recipe = job.recipe(uniform=False)
+    readable = job.source.samples.readable.nonzero()[0]
+    spread = np.linspace(0, len(readable) - 1, min(count, len(readable))).round().astype(int)
+    samples = job.source.samples[readable[spread]]
+    sizes = recipe.cut_sizes(recipe.prepared_sizes(samples.sizes))
+    summary = job.begin_summary("preview", samples, sizes, recipe)
+    summary.files = 1
+    record = describe("preview", job.source, recipe)
+    fingerprint = job.fingerprint(recipe, count=count)
+    output = FileOutput(job.output, fingerprint, job.run.overwrite, _stored_fingerprint)
+    current = output.is_current()
+    if not current:
+        skipped: list[Unreadable] = []
+        tiles = make_tiles(job.source, samples, recipe, skipped if job.run.skip_bad else None)
+        record["skipped"] = summary.skipped + skipped_entries(skipped)
+        sheet = draw_sheet(
+            f"{job.source.path}  ·  {len(tiles)} of {len(readable):,} samples", tiles
+        )
+        info = PngInfo()
+        info.add_text(MARK, json.dumps(fingerprint))
+        with output.writing(), writing(job.output) as file:
+            sheet.save(file, "PNG", pnginfo=info, compress_level=3)
+    summary.bytes = job.output.stat().st_size
+    return job.end_summary(record, "up to date" if current else "written")
+
+
+def _stored_fingerprint(path: Path) -> Fingerprint | None:
+    try:
+        with PngImageFile(path) as image:
+            return dict(json.loads(image.info[MARK]))
+    except (OSError, SyntaxError, KeyError, ValueError, TypeError):
+        return None

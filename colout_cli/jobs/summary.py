@@ -1,0 +1,40 @@
+"""What a job read, left out and wrote."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+Status = Literal["written", "up to date", "dry run"]
+
+
+@dataclass
+class Summary:
+    source: str
+    output: str
+    kind: str
+    """`images`, `shards`, `batch`, `batches` or `preview`."""
+    status: Status = "written"
+    read: int = 0
+    samples: int = 0
+    files: int = 0
+    reused: int = 0
+    """Files that an interrupted run had already finished."""
+    bytes: int = 0
+    shapes: list[list[int]] = field(default_factory=list)
+    """`N×C×H×W` of each shard or batch; the largest sides, where samples differ."""
+    sizes: list[list[int]] = field(default_factory=list)
+    """The smallest and the largest sample."""
+    dtype: str | None = None
+    classes: int = 0
+    mean: list[float] | None = None
+    std: list[float] | None = None
+    steps: list[dict[str, object]] = field(default_factory=list)
+    order: str | None = None
+    padding: float | None = None
+    bucketed_padding: float | None = None
+    """What `bucketed_batch_size` in bucket order would make it, where that is much less."""
+    bucketed_batch_size: int | None = None
+    dropped: int = 0
+    missing_labels: int = 0
+    missing_texts: int = 0
+    skipped: list[dict[str, str]] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)

@@ -1,0 +1,1 @@
+"""Pure functions on `N×C×H×W` arrays."""

@@ -1,0 +1,52 @@
+"""Array types, and the memory layouts that decoded images come in."""
+
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+
+Array = npt.NDArray[Any]
+Size = tuple[int, int]
+
+FULL_SCALE = {"uint8": 255, "uint16": 65535}
+"""The value of white. Other types have none, and are never scaled."""
+
+SMALL_IMAGE = 64 * 64
+"""Up to this many pixels, a call into numpy costs more than its work, so images go in stacks."""
+
+
+def full_scale(pixels: Array) -> int:
+    """The value that stands for 1.0."""
+    return (1 << 8 * pixels.itemsize) - 1 if pixels.dtype.char in "BH" else 1
+
+
+def item_size(dtype: str) -> int:
+    return 2 if dtype == "bfloat16" else np.dtype(dtype).itemsize
+
+
+def is_float(dtype: str) -> bool:
+    return "float" in dtype
+
+
+def with_filler(image: Array) -> Array | None:
+    """The `H×W×4` array behind a `3×H×W` view of RGBX pixels, if it is one.
+
+    JPEGs are decoded that way because whole 4-byte pixels move several times as fast as 3 bytes.
+    """
+    bands, height, width = image.shape
+    if image.strides == (1, 4 * width, 4) and bands == 3:
+        base = image.base
+        if isinstance(base, np.ndarray) and base.nbytes == height * width * 4:
+            return np.ndarray((height, width, 4), image.dtype, base)
+    return None
+
+
+def interleaved(image: Array) -> Array:
+    """A `C×H×W` image as a contiguous `H×W×C` array."""
+    pixels = image.transpose(1, 2, 0)
+    if pixels.flags.c_contiguous:
+        return pixels
+    result = np.empty(pixels.shape, pixels.dtype)
+    for band, plane in enumerate(image):  # far faster than one copy with a short inner axis
+        result[..., band] = plane
+    return result

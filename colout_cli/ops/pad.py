@@ -1,0 +1,37 @@
+"""Putting arrays of unequal sizes into one."""
+
+from collections.abc import Sequence
+from typing import Literal, TypeVar
+
+import numpy as np
+import numpy.typing as npt
+
+from colout_cli.ops.arrays import Array
+
+Side = Literal["end", "start", "center"]
+Length = TypeVar("Length", int, Array)
+
+
+def lead(spare: Length, side: Side) -> Length:
+    """How much of `spare` padding, or of an excess to cut, lies before the content."""
+    before: Length = spare * {"end": 0, "center": 1, "start": 2}[side] // 2
+    return before
+
+
+def window(start: Sequence[int], shape: Sequence[int]) -> tuple[slice, ...]:
+    """The index of a box of `shape` whose first corner is `start`."""
+    return tuple(slice(at, at + length) for at, length in zip(start, shape, strict=True))
+
+
+def blank(shape: Sequence[int], dtype: npt.DTypeLike, value: float | Array = 0) -> Array:
+    """An array of padding. Zeros cost nothing until they are overwritten."""
+    return np.full(shape, value, dtype) if value else np.zeros(shape, dtype)
+
+
+def padding_mask(size: Sequence[int], sizes: Array, offsets: Array) -> Array:
+    """`N×H×W`, True outside each image."""
+    rows, columns = (
+        (line < offsets[:, [axis]]) | (line >= (offsets + sizes)[:, [axis]])
+        for axis, line in enumerate(map(np.arange, size))
+    )
+    return np.asarray(rows[:, :, None] | columns[:, None, :])

@@ -1,0 +1,46 @@
+"""Resizing and cropping, with torchvision's results."""
+
+import numpy as np
+
+from colout_cli.ops.arrays import Array, Size, with_filler
+
+
+def resize(images: Array, size: Size) -> Array:
+    """Antialiased bilinear resampling at the pixels' own depth."""
+    if images.shape[2:] == size:
+        return images
+    bands, dtype = images.shape[1], images.dtype
+    if len(images) == 1 and (pixels := with_filler(images[0])) is not None:
+        images = pixels.transpose(2, 0, 1)[None]
+    elif dtype != np.uint8:
+        images = images.astype(np.result_type(dtype, np.float32), copy=False)
+    resized = _interpolate(images, size, "bilinear")[:, :bands]
+    if dtype.kind != "f" and resized.dtype != dtype:
+        resized = resized.round().clip(np.iinfo(dtype).min, np.iinfo(dtype).max)
+    return resized.astype(dtype, copy=False)
+
+
+def resize_masks(masks: Array, size: Size) -> Array:
+    """`nearest-exact` resampling of `N×H×W` class ids."""
+    if masks.shape[1:] == size:
+        return masks
+    values = masks if masks.dtype == np.uint8 else masks.astype(np.float64)
+    return _interpolate(values[:, None], size, "nearest-exact")[:, 0].astype(masks.dtype)
+
+
+def centre_crop(pixels: Array, size: Size) -> Array:
+    top, left = (
+        round((have - want) / 2) for have, want in zip(pixels.shape[-2:], size, strict=True)
+    )
+    return pixels[..., top : top + size[0], left : left + size[1]]
+
+
+def _interpolate(images: Array, size: Size, mode: str) -> Array:
+    import torch
+
+    if not images.flags.writeable or min(images.strides) < 0:  # torch takes neither
+        images = images.copy()
+    resized = torch.nn.functional.interpolate(
+        torch.from_numpy(images), size, mode=mode, antialias=mode == "bilinear"
+    )
+    return resized.numpy()

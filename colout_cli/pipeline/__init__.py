@@ -1,0 +1,1 @@
+"""From settings and a source to a plan, and from the plan to pixels."""

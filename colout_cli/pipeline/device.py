@@ -1,0 +1,84 @@
+"""ColOut, normalization and padding on a torch device, a batch at a time."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+import torch
+
+from colout_cli.errors import ColoutError, UsageError
+from colout_cli.ops.arrays import Array, Size
+from colout_cli.ops.normalize import Conversion
+from colout_cli.ops.tensors import as_bits, from_numpy, gather_lines
+
+
+def checked_device(name: str) -> str:
+    """The device's full name, if it is there."""
+    try:
+        device = torch.device(name)
+    except RuntimeError:
+        device = None
+    if device is None or device.type not in ("cpu", "cuda", "mps"):
+        raise UsageError(f"--device {name} is not a device.", "Use cpu, cuda, cuda:N or mps.")
+    if device.type == "cpu":
+        return name
+    count = torch.cuda.device_count() if device.type == "cuda" else torch.mps.device_count()
+    if (device.index or 0) >= count:
+        raise ColoutError(
+            f"The device {name} is not available: torch {torch.__version__} sees {count} of its kind.",
+            "Use --device cpu, or check the driver and the build of torch.",
+        )
+    if device.type == "cuda" and device.index is None:  # threads do not inherit the current one
+        return f"cuda:{torch.cuda.current_device()}"
+    return name
+
+
+class Stage:
+    """Uncut pixels in their stored dtype, and the lines to keep, gathered in pinned memory."""
+
+    def __init__(self, device: str, shape: tuple[int, ...], dtype: str, size: Size) -> None:
+        self.device = torch.device(device)
+        stored = getattr(torch, "float32" if dtype == "bfloat16" else dtype)
+        with _explained(device):
+            self.pixels = torch.empty(shape, dtype=stored, pin_memory=self.device.type == "cuda")
+        self.slots = self.pixels.numpy()
+        self.rows, self.columns = (np.full((shape[0], length), -1) for length in size)
+
+    def put(
+        self, positions: Array, images: Array, rows: Array, columns: Array, offset: Array
+    ) -> None:
+        self.slots[positions, :, : images.shape[2], : images.shape[3]] = images
+        self.rows[positions, offset[0] : offset[0] + rows.shape[1]] = rows
+        self.columns[positions, offset[1] : offset[1] + columns.shape[1]] = columns
+
+    def render(self, conversion: Conversion, pad_value: float = 0) -> torch.Tensor:
+        """The batch on the device. A line of -1 is padding."""
+        with _explained(str(self.device)):
+            pixels = self.pixels.to(self.device, non_blocking=self.device.type == "cuda")
+            rows, columns = (torch.from_numpy(a).to(self.device) for a in (self.rows, self.columns))
+            images = gather_lines(pixels, rows.clamp(min=0)[:, None], columns.clamp(min=0)[:, None])
+            if conversion.computes:
+                shift, divisor = (
+                    from_numpy(a).to(self.device) for a in (conversion.shift, conversion.divisor)
+                )
+                images = (images.to(shift.dtype) - shift).div_(divisor)
+            images = images.to(getattr(torch, conversion.target))
+            if self.rows.min() < 0 or self.columns.min() < 0:
+                outside = (rows < 0)[:, None, :, None] | (columns < 0)[:, None, None, :]
+                value = pad_value if images.is_floating_point() else int(pad_value)
+                filler = as_bits(torch.tensor(value, dtype=images.dtype)).item()
+                as_bits(images).masked_fill_(outside, filler)
+            return images
+
+
+@contextmanager
+def _explained(device: str) -> Iterator[None]:
+    try:
+        yield
+    except RuntimeError as error:
+        if not isinstance(error, torch.OutOfMemoryError) and "out of memory" not in str(error):
+            raise
+        raise ColoutError(
+            f"The device {device} ran out of memory.",
+            "Use a smaller --batch-size or fewer --workers, or --device cpu.",
+        ) from None

@@ -1,0 +1,93 @@
+"""`--like`: treating a source as an earlier output was treated."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from colout_cli.errors import DataError
+from colout_cli.formats.schema import Manifest, Record, record_in
+from colout_cli.formats.tensors import load_tensors
+from colout_cli.pipeline.geometry import KINDS, Reshape
+from colout_cli.pipeline.settings import Settings
+from colout_cli.sources.labels import adopt_classes
+from colout_cli.sources.listing import enclosing_output, unfinished
+from colout_cli.sources.samples import Source
+
+_BY_COUNT = {1: "gray", 3: "rgb"}
+
+
+def inherit(settings: Settings, source: Source) -> tuple[Settings, tuple[Reshape, ...], Record]:
+    """Settings with their gaps filled from `--like`, the geometry to apply, and that output's record.
+
+    The source takes the earlier classes. What it has already been through is not done twice.
+    """
+    sizes = {kind: getattr(settings, kind) for kind in KINDS}
+    own = [Reshape(kind, str(size)) for kind, size in sizes.items() if size is not None]
+    if settings.like is None:
+        return settings, tuple(own), {}
+    record = _read_record(settings.like)
+    if source.labelled_by:
+        adopt_classes(source, record["classes"], settings.like)
+    earlier, done = _geometry(record), _geometry(source.record)
+    if earlier[: len(done)] == done:
+        earlier = earlier[len(done) :]
+    geometry = [step for step in earlier if sizes[step.kind] is None]
+    if own:
+        geometry = sorted(geometry + own, key=lambda step: KINDS.index(step.kind))
+    changes: dict[str, Any] = {
+        "channels": settings.channels
+        or chosen_channels(record)
+        or _BY_COUNT.get(record.get("channels") or 0),
+        "invert": settings.invert or _is_inverted(record) != _is_inverted(source.record),
+    }
+    normalized_alike = source.record and all(
+        source.record.get(k) == record.get(k) for k in ("mean", "std")
+    )
+    if not (
+        settings.normalize
+        or settings.mean
+        or normalized_alike
+        or settings.dtype in ("uint8", "uint16")
+    ):
+        preset = next((step.get("preset") for step in _steps(record, "normalize")), None)
+        changes |= {"normalize": preset} if preset else {k: record.get(k) for k in ("mean", "std")}
+    return replace(settings, **changes), tuple(geometry), record
+
+
+def chosen_channels(record: Record | None) -> str | None:
+    """The last `--channels` that an output went through."""
+    return next((step.get("to") for step in reversed(_steps(record, "channels"))), None)
+
+
+def _read_record(path: Path) -> Record:
+    fix = "Give --like a folder or .pt file that colout wrote."
+    if not path.exists():
+        raise DataError(f"{path} does not exist.", fix)
+    if path.is_file():
+        record = record_in(load_tensors(path).tree, path)
+    else:
+        manifest = Manifest.read(path) or (enclosing_output(path.absolute()) or (path, None))[1]
+        if manifest and not manifest.complete:
+            raise unfinished(path).error
+        record = manifest.record if manifest else None
+    if record is None:
+        raise DataError(f"{path} has no record of how it was made.", fix)
+    return record
+
+
+def _steps(record: Record | None, *kinds: str) -> list[dict[str, Any]]:
+    return [step for step in record["steps"] if step["step"] in kinds] if record else []
+
+
+def _geometry(record: Record | None) -> list[Reshape]:
+    steps = [Reshape(step["step"], str(step.get("size"))) for step in _steps(record, *KINDS)]
+    for step in steps:  # as if the user had given it
+        size: Any = (
+            int(step.size) if step.kind == "max_side" and step.size.isdecimal() else step.size
+        )
+        Settings(**{step.kind: size})
+    return steps
+
+
+def _is_inverted(record: Record | None) -> bool:
+    return len(_steps(record, "invert")) % 2 == 1

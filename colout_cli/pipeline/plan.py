@@ -1,0 +1,251 @@
+"""The plan: which samples go into which file, at what shape. It is data, made from headers alone."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from colout_cli.errors import DataError, UsageError, in_bytes, some
+from colout_cli.ops.arrays import Array, Size, item_size
+from colout_cli.ops.normalize import holds
+from colout_cli.pipeline.grouping import group
+from colout_cli.pipeline.recipe import Recipe
+from colout_cli.pipeline.settings import Batching
+from colout_cli.runtime.machine import usable_memory
+from colout_cli.sources.blocks import read_blocks
+from colout_cli.sources.samples import Samples, Source, runs
+from colout_cli.sources.splits import NO_SPLIT
+
+SHARD_BYTES = 64_000_000
+SHARD_SAMPLES = 10_000
+BYTES_A_PLANNED_SAMPLE = 500
+MASKS_TO_CHECK = 1000
+
+
+@dataclass(frozen=True)
+class Batch:
+    """The samples of one shard or batch."""
+
+    samples: Samples
+    sizes: Array
+    """Each sample's size in it."""
+    size: Size | None
+    """That of the stacked tensor; None for a shard of unequal sizes."""
+
+    def __len__(self) -> int:
+        return len(self.samples)
+
+
+@dataclass(frozen=True)
+class Plan:
+    samples: Samples
+    sizes: Array
+    groups: list[Array]
+    shapes: Array
+    """The largest padded size in each group."""
+    order: str
+    pixel_bytes: int
+    stacked: bool = True
+    """False for shards, which are stacked only where that takes no padding."""
+    dropped: int = 0
+
+    def __len__(self) -> int:
+        return len(self.groups)
+
+    def __iter__(self) -> Iterator[Batch]:
+        for positions, (height, width) in zip(self.groups, self.shapes.tolist(), strict=True):
+            sizes = self.sizes[positions]
+            stacked = self.stacked or (sizes == (height, width)).all()
+            yield Batch(self.samples[positions], sizes, (height, width) if stacked else None)
+
+    @cached_property
+    def counts(self) -> Array:
+        return np.array([len(positions) for positions in self.groups], int)
+
+    @cached_property
+    def pixels(self) -> Array:
+        """Those of each group, without padding."""
+        areas = self.sizes.prod(axis=1, dtype=float)
+        return np.array([areas[positions].sum() for positions in self.groups])
+
+    @property
+    def padded_pixels(self) -> Array:
+        return self.shapes.prod(axis=1, dtype=float) * self.counts if self.stacked else self.pixels
+
+    @property
+    def padding(self) -> float:
+        return float(1 - self.pixels.sum() / self.padded_pixels.sum())
+
+    @property
+    def bytes(self) -> Array:
+        return self.padded_pixels * self.pixel_bytes
+
+    def regrouped(self, groups: list[Array], batching: Batching) -> "Plan":
+        return replace(self, groups=groups, shapes=_shapes(_padded(self.sizes, batching), groups))
+
+
+def with_copies(samples: Samples, copies: int, wanted: Array | None = None) -> Samples:
+    """Each sample, or each `wanted` one, as many times as there are copies."""
+    if copies == 1:
+        return samples
+    if len(samples) * copies * BYTES_A_PLANNED_SAMPLE > usable_memory():
+        raise UsageError(f"{len(samples) * copies:,} copies are too many to plan in memory.")
+    wanted = np.ones(len(samples), bool) if wanted is None else wanted
+    repeats = np.where(wanted, copies, 1)
+    origins = np.arange(len(samples)).repeat(repeats)
+    numbers = np.arange(len(origins)) - (repeats.cumsum() - repeats)[origins]
+    return samples[origins].but(copies=np.where(wanted[origins], numbers, -1))
+
+
+def plan_shards(source: Source, recipe: Recipe, shard_size: int | None) -> Plan:
+    require_one_split(source)
+    samples = with_copies(source.samples, recipe.copies)
+    sizes = recipe.cut_sizes(recipe.prepared_sizes(samples.sizes))
+    pixel_bytes = _pixel_bytes(samples, recipe)
+    weights = sizes.prod(axis=1) * pixel_bytes * (shard_size is None)
+    spans = runs(weights, SHARD_BYTES, shard_size or SHARD_SAMPLES)
+    groups = _readable(
+        [np.arange(len(samples))[span] for span in spans] if len(samples) else [], samples
+    )
+    return Plan(samples, sizes, groups, _shapes(sizes, groups), "input", pixel_bytes, stacked=False)
+
+
+def plan_batches(source: Source, recipe: Recipe, batching: Batching) -> Plan:
+    require_one_split(source)
+    samples = with_copies(source.samples, recipe.copies)
+    prepared = recipe.prepared_sizes(samples.sizes)
+    sizes = _truncated(recipe.cut_sizes(prepared), samples, batching) * samples.readable[:, None]
+    padded = _padded(sizes, batching)
+    if batching.max_pixels and (large := padded.prod(axis=1) > batching.max_pixels).any():
+        raise DataError(
+            f"{_described(samples, padded, large.argmax())} alone is over --max-pixels {batching.max_pixels}.",
+            "Raise --max-pixels, or shrink the images with --max-side.",
+        )
+    fits_one = len(samples) <= (batching.batch_size or np.inf) and (
+        len(samples) * padded.max(axis=0).prod(dtype=float) <= (batching.max_pixels or np.inf)
+    )
+    order = batching.order or ("input" if fits_one else "bucket")
+    groups = group(padded, samples.names(), batching, order, recipe.draws)
+    dropped = len(samples) - sum(map(len, groups))
+    groups = _readable(groups, samples)
+    if not groups:
+        raise DataError(
+            f"--drop-last leaves nothing of {len(samples):,} samples.", "Lower --batch-size."
+        )
+    if batching.widest_first:
+        groups = [positions[(-sizes[positions, 1]).argsort(kind="stable")] for positions in groups]
+    if batching.per == "batch":
+        fix = "--per batch needs equal sizes: add --resize HxW, or use --per sample."
+        _require_equal(samples, prepared, groups, fix)
+    if not batching.pads:
+        _require_equal(samples, sizes, groups, "Add --pad, or make them equal with --resize HxW.")
+    pixel_bytes = _pixel_bytes(samples, recipe) + batching.pad_mask
+    return Plan(
+        samples, sizes, groups, _shapes(padded, groups), order, pixel_bytes, dropped=dropped
+    )
+
+
+def check_plan(plan: Plan, recipe: Recipe, batching: Batching, memory: int) -> None:
+    """Refuse batches that would not fit in memory, and padding that would be wrong."""
+    fix = "Make smaller batches with --batch-size N or --max-pixels N, or shrink the images."
+    check_memory(plan, memory, fix)
+    dtype, value = recipe.conversion.target, batching.pad_value or 0
+    if not holds(dtype, value):
+        raise UsageError(
+            f"{dtype} cannot hold --pad-value {value:g}.",
+            "The value is in the output's units: choose another, or another --dtype.",
+        )
+    if batching.mask_pad_value is None and plan.padding > 0 and _has_binary_masks(plan.samples):
+        raise DataError(
+            "The masks hold only 0 and 255, so the usual mask padding, 255, would read as foreground.",
+            "Give --mask-pad-value: 0 for background, or a value that your loss ignores.",
+        )
+
+
+def check_memory(plan: Plan, memory: int, fix: str) -> None:
+    if (needed := plan.bytes.max()) > memory * 0.8:
+        at = plan.bytes.argmax()
+        raise DataError(
+            "{:,} samples of up to {}x{} ".format(plan.counts[at], *plan.shapes[at])
+            + f"take {in_bytes(needed)}, too much for the {in_bytes(memory)} of usable memory.",
+            fix,
+        )
+
+
+def require_one_split(source: Source) -> None:
+    if len(splits := source.splits) > 1:
+        first = next(name for name in splits if name != NO_SPLIT)
+        at = int((source.samples.splits == first).argmax())
+        in_folder = source.is_images or (source.path / first).is_dir()
+        key = source.samples.keys[at]
+        example = key[: key.index(f"{first}/")] + first if source.is_images else first
+        path = source.path / example if in_folder else source.samples.files[at].path
+        raise DataError(
+            f"{source.path} holds the splits {some(splits, 5)}, and tensors never mix splits.",
+            f"Name one, such as {path}.",
+        )
+
+
+def _pixel_bytes(samples: Samples, recipe: Recipe) -> int:
+    return (recipe.bands or 1) * item_size(recipe.conversion.target) + samples.has_masks
+
+
+def _readable(groups: list[Array], samples: Samples) -> list[Array]:
+    """Without the samples known to be unreadable: their groups are shorter, and the rest stay."""
+    readable = samples.readable
+    if readable.all():
+        return groups
+    return [positions[readable[positions]] for positions in groups if readable[positions].any()]
+
+
+def _padded(sizes: Array, batching: Batching) -> Array:
+    multiple = batching.pad_multiple or 1
+    return np.asarray(np.maximum(-(-sizes // multiple) * multiple, batching.fixed_size))
+
+
+def _shapes(sizes: Array, groups: list[Array]) -> Array:
+    starts = np.cumsum([0, *map(len, groups[:-1])])
+    return np.asarray(np.maximum.reduceat(sizes[np.concatenate(groups)], starts))
+
+
+def _truncated(sizes: Array, samples: Samples, batching: Batching) -> Array:
+    limit = np.array([length or np.iinfo(int).max for length in batching.fixed_size])
+    large = (sizes > limit).any(axis=1) & samples.readable
+    fix = "Give a larger size, or shrink the images with --resize or --max-side"
+    if batching.truncate:
+        large &= np.array([text is not None for text in samples.texts])
+        fix += ": a sample with a text is never truncated."
+    else:
+        fix += ", or say what to cut with --truncate."
+    if large.any():
+        problem = f"{_described(samples, sizes, large.argmax())} is larger than --pad-to {batching.pad_to}."
+        raise DataError(problem, fix)
+    return np.asarray(np.minimum(sizes, limit))
+
+
+def _require_equal(samples: Samples, sizes: Array, groups: list[Array], fix: str) -> None:
+    unequal = (_shapes(sizes, groups) != -_shapes(-sizes, groups)).any(axis=1)
+    if unequal.any():
+        positions = groups[unequal.argmax()]
+        other = positions[(sizes[positions] != sizes[positions[0]]).any(axis=1).argmax()]
+        one, two = (_described(samples, sizes, at) for at in (positions[0], other))
+        raise DataError(f"Sizes differ: {one} and {two}.", fix)
+
+
+def _described(samples: Samples, sizes: Array, at: np.intp) -> str:
+    return "{} ({}x{})".format(samples.keys[at], *sizes[at])
+
+
+def _has_binary_masks(samples: Samples) -> bool:
+    """Whether masks spread over the set hold 255, and besides that only 0."""
+    if not samples.has_masks:
+        return False
+    samples = samples[samples.readable]
+    seen = False
+    for block in read_blocks(samples[:: -(-len(samples) // MASKS_TO_CHECK)], []):
+        if block.masks is not None:
+            if ((block.masks != 0) & (block.masks != 255)).any():
+                return False
+            seen |= bool(block.masks.any())
+    return seen

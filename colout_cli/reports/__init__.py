@@ -1,0 +1,1 @@
+"""What `inspect` and `preview` find out, as data."""

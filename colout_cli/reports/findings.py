@@ -1,0 +1,132 @@
+"""What deserves a word about a dataset. Problems are real defects; the rest are notes."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from colout_cli.errors import Unreadable, counted, some
+from colout_cli.formats.tensors import LeftUnopened
+from colout_cli.ops.arrays import Array
+from colout_cli.reports.report import Finding, Report
+from colout_cli.reports.survey import NOT_READ, Survey
+from colout_cli.sources.samples import NO_LABEL, Samples, Source, distinct
+from colout_cli.sources.tensor_files import NoImages
+
+PROBLEMS = frozenset(
+    [
+        "unreadable",
+        "unopened",
+        "checksum",
+        "unfinished",
+        "missing",
+        "nan",
+        "inf",
+        "split-leak",
+        "label-conflict",
+    ]
+)
+NOT_FINITE_FIX = "Find the step that made them; torch.nan_to_num replaces them."
+
+
+def file_finding(error: Unreadable) -> Finding:
+    kinds = {NoImages: "no-images", LeftUnopened: "unopened"}
+    return Finding(kinds.get(type(error), "unreadable"), error.where, error.cause, error.fix)
+
+
+def add(report: Report, *findings: Finding) -> None:
+    for finding in findings:
+        (report.problems if finding.kind in PROBLEMS else report.notes).append(finding)
+
+
+def of_source(source: Source) -> Iterator[Finding]:
+    for kind, where, error in source.defects:
+        yield Finding(kind, where, error.problem.removesuffix("."), error.fix)
+    yield from map(file_finding, source.unreadable)
+    for note in source.notes:
+        yield Finding("note", str(source.path), note)
+
+
+def of_pixels(
+    source: Source, samples: Samples, survey: Survey, report: Report
+) -> Iterator[Finding]:
+    yield from map(file_finding, survey.unreadable)
+    for kind, name, keys in (("nan", "NaN", survey.with_nan), ("inf", "Inf", survey.with_inf)):
+        yield from (Finding(kind, key, f"it has {name} pixels", NOT_FINITE_FIX) for key in keys)
+    yield from _duplicates(source, samples, np.concatenate(survey.digests))
+    for key in survey.constant:
+        yield Finding(
+            "constant-image",
+            key,
+            "all its pixels are the same",
+            "Check that it is meant to be blank.",
+        )
+    for index, channel in enumerate(report.channels):
+        if channel.min is not None and channel.min == channel.max:
+            fix = "It carries nothing and cannot be normalized; --channels can leave it out."
+            yield Finding(
+                "constant-channel", f"channel {index}", f"it is {channel.min:g} everywhere", fix
+            )
+    fix = "Tensors repeat grey into RGB; statistics are of the images with most channels, and grey beside RGB."
+    yield from _mixed("mixed-channels", samples, samples.bands, "{} channels", fix)
+    fix = "Tensors widen 8-bit to 16-bit; keep other types in separate folders."
+    yield from _mixed("mixed-depths", samples, samples.dtypes, "{}", fix)
+    yield from _outliers(samples)
+
+
+def _duplicates(source: Source, samples: Samples, digests: Array) -> Iterator[Finding]:
+    order = digests.argsort(kind="stable")
+    _, starts, counts = np.unique(digests[order], return_index=True, return_counts=True)
+    groups = [
+        order[start : start + count]
+        for start, count in zip(starts[counts > 1], counts[counts > 1], strict=True)
+    ]
+    for positions in sorted(groups, key=lambda group: int(group[0])):
+        if digests[positions[0]] == NOT_READ:
+            continue
+        first, *others = samples.keys[positions].tolist()
+        same = f"it has the same pixels as {some(others)}"
+        splits = distinct(samples.splits[positions])
+        labels = [
+            label for label in distinct(samples.labels[positions].tolist()) if label != NO_LABEL
+        ]
+        if len(splits) > 1:
+            message = f"{same}: a duplicate across the splits {some(splits)}"
+            yield Finding(
+                "split-leak", first, message, "Keep it in one split, or scores will flatter."
+            )
+        elif len(labels) > 1:
+            message = f"{same}: a duplicate across the classes {some(list(map(source.class_name, labels)))}"
+            yield Finding("label-conflict", first, message, "Keep it in one class.")
+        else:
+            yield Finding(
+                "duplicate", first, same, "Remove the copies, unless the weight is meant."
+            )
+
+
+def _mixed(
+    kind: str, samples: Samples, column: Array, template: str, fix: str
+) -> Iterator[Finding]:
+    counts = {value: int((column == value).sum()) for value in distinct(column.tolist())}
+    if len(counts) > 1:
+        rarest = min(counts, key=counts.__getitem__)
+        listed = ", ".join(
+            f"{counted(n, 'image')} with {template.format(v)}" for v, n in counts.items()
+        )
+        yield Finding(
+            kind,
+            samples.keys[(column == rarest).argmax()],
+            listed.replace(" 1 channels", " 1 channel"),
+            fix,
+        )
+
+
+def _outliers(samples: Samples) -> Iterator[Finding]:
+    """Images that are far larger than nearly all others."""
+    usual = np.percentile(samples.sizes, 90, axis=0, method="lower")
+    for at in (samples.sizes > 2.5 * usual).any(axis=1).nonzero()[0]:
+        size = samples.sizes[at]
+        growth = np.maximum(size, usual).prod() / usual.prod()
+        message = "at {}x{}, it makes a padded batch {:.1f} times as large".format(*size, growth)
+        yield Finding(
+            "size-outlier", samples.keys[at], message, f"Shrink it with --max-side {usual.max()}."
+        )

@@ -1,0 +1,1 @@
+"""What the machine offers, and running tasks on it or on a cluster."""

@@ -1,0 +1,171 @@
+"""From a path to a source, whatever lies there."""
+
+import os
+from collections import Counter
+from collections.abc import Collection
+from itertools import islice
+from pathlib import Path
+
+from colout_cli.errors import DataError, Unreadable, UsageError, cause_of, counted
+from colout_cli.formats.images import is_image
+from colout_cli.formats.schema import Manifest
+from colout_cli.formats.tables import TABLE_NAMES
+from colout_cli.formats.tensors import has_tensor_name
+from colout_cli.runtime.workers import Workers
+from colout_cli.sources.folders import ImageFolder
+from colout_cli.sources.listing import (
+    UNREAD_SUFFIXES,
+    Listing,
+    enclosing_output,
+    is_image_name,
+    unfinished,
+)
+from colout_cli.sources.options import ReadOptions
+from colout_cli.sources.probe import probe
+from colout_cli.sources.samples import Defect, Source
+from colout_cli.sources.splits import is_split
+from colout_cli.sources.tensor_files import fill_from_tensors, without_twins
+
+
+def open_source(
+    path: Path,
+    options: ReadOptions,
+    workers: Workers,
+    exclude: Collection[Path] = (),
+    skip_bad: bool = False,
+) -> Source:
+    """A source that is fit to be processed: finished, not empty, and readable unless `skip_bad`."""
+    source = list_source(path, options, workers, exclude)
+    if source.defects:
+        raise source.defects[0].error
+    if source.unreadable and not (skip_bad and source.samples.readable.any()):
+        raise skippable(source.unreadable[0], len(source.unreadable) - 1)
+    if not len(source.samples):
+        raise nothing_in(source)
+    return source
+
+
+def list_source(
+    path: Path, options: ReadOptions, workers: Workers, exclude: Collection[Path] = ()
+) -> Source:
+    """What lies at `path`, with what is wrong with it recorded rather than raised."""
+    for each in filter(None, (path, options.labels, options.masks)):
+        if not each.exists():
+            raise DataError(f"{each} does not exist.", "Check the path.")
+    workers.require(*filter(None, (path, options.masks)))
+    workers.progress.start("Listing", unit="files")
+    source, whole = Source(path), Path(os.path.abspath(path))
+    outputs = dict(filter(None, [enclosing_output(whole)]))
+    if path.is_dir():
+        listing = Listing(whole, [*exclude, *filter(None, [options.masks])])
+        root, names, found = whole, [], iter(listing)
+        while more := list(islice(found, 4096)):
+            names += more
+            workers.progress.advance(len(more))
+        outputs |= {root / prefix: manifest for prefix, manifest in listing.manifests.items()}
+        source.defects += [
+            unfinished(path / os.path.relpath(f, root))
+            for f, m in outputs.items()
+            if not m.complete
+        ]
+        tensors = _sort_out(source, root, names, outputs)
+    else:
+        root, tensors = whole.parent, [whole.name]
+        source.is_images = is_image_file(path)
+        names = (
+            [whole.name, *filter(_goes_with_images, os.listdir(root))] if source.is_images else []
+        )
+        names = [name for name in names if name.lower() not in TABLE_NAMES]
+    if source.is_images:
+        source.record = _common_record(root, outputs)
+        ImageFolder(source, root, names, outputs, options).fill()
+        probe(source, options.max_image_pixels, workers)
+    elif options.masks:
+        raise UsageError(
+            f"--masks pairs image files, and {path} holds tensors.",
+            "Store the masks in the tensor file, under the key `masks`.",
+        )
+    else:
+        fill_from_tensors(source, root, tensors, options, workers.progress)
+    return source
+
+
+def is_image_file(path: Path) -> bool:
+    if not path.is_file():
+        raise Unreadable(str(path), "it is not a regular file", "Save the data to a file first.")
+    try:
+        with path.open("rb") as file:
+            start = file.read(64)
+    except OSError as error:
+        raise Unreadable(str(path), cause_of(error)) from None
+    return is_image_name(path.name) or (is_image(start) and start[8:9] != b"{")
+
+
+def skippable(error: Unreadable, others: int = 0) -> Unreadable:
+    more = f" {others:,} more cannot be read; `colout inspect` lists them." if others else ""
+    fix = f"{error.fix} --skip-bad leaves out what cannot be read.{more}"
+    return Unreadable(error.where, error.cause, fix)
+
+
+def nothing_in(source: Source) -> DataError:
+    return DataError(
+        " ".join([f"{source.path} holds no images or tensor files.", *source.notes]),
+        "Name a folder of images, a tensor file, or an earlier output.",
+    )
+
+
+def _goes_with_images(name: str) -> bool:
+    return name.lower().endswith(".txt")
+
+
+def _sort_out(
+    source: Source, root: Path, names: list[str], outputs: dict[Path, Manifest]
+) -> list[str]:
+    """Decide whether a folder is one of images or of tensor files, and return the latter."""
+    if any(is_split(name.partition("/")[0]) for name in names if "/" in name):
+        names[:] = [name for name in names if not name.lower().startswith("raw/")]
+    images = list(filter(is_image_name, names))
+    tensors = [name for name in names if not is_image_name(name) and has_tensor_name(name)]
+    if manifest := outputs.get(root):
+        source.is_images = manifest.record["kind"] == "images"
+    else:
+        source.is_images = len(images) >= len(tensors)
+    unread = [name for name in names if os.path.splitext(name)[1].lower() in UNREAD_SUFFIXES]
+    unread = [name for name in unread if not has_tensor_name(name)]
+    unread += tensors if source.is_images else images
+    if not source.is_images:
+        tensors, strays = _as_written(source, root, without_twins(tensors), outputs)
+        unread += strays
+    if unread:
+        kinds = Counter(os.path.splitext(name)[1].lower() or "IDX" for name in unread)
+        listed = ", ".join(f"{count:,} {kind}" for kind, count in kinds.most_common())
+        source.notes.append(f"{counted(len(unread), 'file')} not read: {listed}")
+    return tensors
+
+
+def _as_written(
+    source: Source, root: Path, names: list[str], outputs: dict[Path, Manifest]
+) -> tuple[list[str], list[str]]:
+    """The files to read and the strays. Of an output, its manifest tells which and in what order."""
+    present, listed = set(names), []
+    for folder, manifest in outputs.items():
+        if folder.is_relative_to(root) and manifest.record["kind"] != "images":
+            for name in ((folder / n).relative_to(root).as_posix() for n in manifest.files):
+                if name in present:
+                    listed.append(name)
+                elif manifest.complete:
+                    error = DataError(
+                        f"{source.path / name} is missing.",
+                        "Run the command that made it again, which writes only what is missing.",
+                    )
+                    source.defects.append(Defect("missing", name, error))
+    others = sorted(present - set(listed), key=lambda name: name.split("/"))
+    return (listed, others) if root in outputs else (listed + others, [])
+
+
+def _common_record(root: Path, outputs: dict[Path, Manifest]) -> dict[str, object] | None:
+    """That of the output around the images, or of the first among splits made one by one."""
+    whole = [
+        m for folder, m in outputs.items() if root.is_relative_to(folder) or is_split(folder.name)
+    ]
+    return whole[0].record if whole else None

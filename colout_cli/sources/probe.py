@@ -1,0 +1,107 @@
+"""Reading the headers of image files, on every worker."""
+
+import os
+from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
+import xxhash
+
+from colout_cli.errors import Unreadable, cause_of, counted, some
+from colout_cli.formats.images import Header, read_header
+from colout_cli.runtime.workers import Workers
+from colout_cli.sources.samples import FILES_A_TASK, Samples, Source
+
+_UNKNOWN = Header("", (0, 0), 0)
+
+
+@dataclass
+class Probed:
+    samples: Samples
+    stamp: bytes
+    file_bytes: int
+    unreadable: list[Unreadable] = field(default_factory=list)
+    with_more_frames: list[str] = field(default_factory=list)
+
+
+def probe(source: Source, max_pixels: int, workers: Workers) -> None:
+    """Fill in the sizes, channels and depths of the source's samples."""
+    samples, start, with_more_frames = source.samples, 0, []
+    workers.progress.start("Reading headers", len(samples))
+    tasks = (samples[at : at + FILES_A_TASK] for at in range(0, len(samples), FILES_A_TASK))
+    for part in workers.map(partial(_probe_files, max_pixels), tasks):
+        for column in ("sizes", "bands", "alpha", "dtypes", "formats"):
+            vars(samples)[column][start : start + len(part.samples)] = vars(part.samples)[column]
+        start += len(part.samples)
+        source.stamps.append(part.stamp)
+        source.file_bytes += part.file_bytes
+        source.unreadable += part.unreadable
+        with_more_frames += part.with_more_frames
+    if with_more_frames:
+        count = counted(len(with_more_frames), "file")
+        source.notes.append(
+            f"{count} with several frames or pages, of which the first is read: {some(with_more_frames)}"
+        )
+
+
+def check_pixels(where: str, size: tuple[int, int], bands: int, limit: int) -> None:
+    """Bands beyond four count as further pixels."""
+    if not size[0] or not size[1] or not bands:
+        raise Unreadable(where, "it has no pixels")
+    if size[0] * size[1] * max(4, bands) > limit * 4:
+        raise Unreadable(
+            where,
+            f"it claims {size[0]}x{size[1]} pixels in {counted(bands, 'channel')}, "
+            f"over the limit of {limit:,} pixels",
+            "If that is its true size, raise --max-image-pixels.",
+        )
+
+
+def _probe_files(max_pixels: int, samples: Samples) -> Probed:
+    headers, unreadable, stamps = [], [], []
+    for key, path, mask in zip(samples.keys, samples.files, samples.masks, strict=True):
+        header = _UNKNOWN
+        try:
+            if path is not None:  # else it is already known to be unreadable
+                stamps += [_stamp(file) for file in (path, mask) if file]
+                header = _checked_header(path, mask, max_pixels)
+        except Unreadable as error:
+            unreadable.append(blame(key, path, error))
+        headers.append(header)
+    formats, _, bands, alpha, dtypes, *_ = zip(*headers, strict=True)
+    sizes = [header.size for header in headers]
+    found = Samples.of(
+        [""] * len(headers), sizes=sizes, bands=bands, alpha=alpha, dtypes=dtypes, formats=formats
+    )
+    stamp = xxhash.xxh3_128_digest(np.array(stamps, np.int64).tobytes())
+    more = [key for key, header in zip(samples.keys, headers, strict=True) if header.more_frames]
+    return Probed(found, stamp, sum(size for size, _ in stamps), unreadable, more)
+
+
+def blame(key: str, path: str, error: Unreadable) -> Unreadable:
+    """An error in a sample's image or mask, under the sample's key."""
+    about = "" if error.where == path else f"its mask {error.where} is unusable: "
+    return Unreadable(key, about + error.cause, error.fix)
+
+
+def _stamp(path: str) -> tuple[int, int]:
+    try:
+        status = os.stat(path)
+    except OSError as error:
+        broken = "it is a broken symbolic link" if os.path.islink(path) else cause_of(error)
+        raise Unreadable(path, broken) from None
+    return status.st_size, status.st_mtime_ns
+
+
+def _checked_header(path: str, mask_path: str | None, max_pixels: int) -> Header:
+    header = read_header(path)
+    check_pixels(path, header.size, header.bands, max_pixels)
+    if mask_path:
+        mask = read_header(mask_path)
+        if mask.bands > 1 and not mask.indexed:
+            fix = "Save masks as grey or palette images whose values are class ids."
+            raise Unreadable(mask_path, "it is RGB, which holds colours and not class ids", fix)
+        if mask.size != header.size:
+            cause = "its size is {}x{}, and the image's is {}x{}".format(*mask.size, *header.size)
+            raise Unreadable(mask_path, cause, "Give the mask the size of its image.")
+    return header
