@@ -1,6 +1,7 @@
 """The batches of `colout collate`, straight into a training loop."""
 
 import os
+import warnings
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import replace
@@ -87,6 +88,8 @@ class BatchLoader:
         own = plan.regrouped(plan.groups[self._rank :: self._world_size], self._batching)
         with closing(self._workers.map(load, own, int(own.bytes.max()))) as batches:
             for batch in batches:
+                for entry in batch["meta"]["skipped"]:
+                    warnings.warn("left out {key}: {cause}".format(**entry), stacklevel=2)
                 if batch["keys"] or self._world_size > 1:  # ranks must stay in step
                     yield batch
 

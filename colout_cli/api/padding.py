@@ -73,8 +73,8 @@ def paste(arrays: Sequence[A], shape: Sequence[int], places: Sequence[Any], valu
         return torch.from_numpy(paste([each.numpy() for each in arrays], shape, places, value))
     else:
         whole = torch.full(tuple(shape), value, dtype=first.dtype, device=first.device)
-    for array, place in zip(arrays, places, strict=True):
-        whole[place] = array
+    for at, place in enumerate(places):
+        whole[place] = arrays[at]
     return whole  # type: ignore[no-any-return]
 
 

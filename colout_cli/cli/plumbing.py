@@ -21,8 +21,6 @@ def command(function: Callable[..., None]) -> Callable[..., None]:
         except (typer.Exit, BrokenPipeError):
             raise
         except Exception as error:
-            if os.environ.get("COLOUT_TRACEBACK"):
-                raise
             from colout_cli.cli.terminal import print_error
 
             print_error(*_explained(error))
@@ -61,6 +59,8 @@ def _explained(error: Exception) -> tuple[str, str]:
     if isinstance(error, OSError):
         where = f"{error.filename}: " if error.filename else ""
         return f"{where}{cause_of(error)}.", "Put that right, and run the same command again."
+    if os.environ.get("COLOUT_TRACEBACK"):
+        raise error
     return (
         f"colout failed unexpectedly: {type(error).__name__}: {cause_of(error)}.",
         "Please report it, with the traceback that COLOUT_TRACEBACK=1 gives.",

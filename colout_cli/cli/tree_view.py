@@ -29,7 +29,7 @@ def tree_lines(report: Report, width: int) -> Iterator[Text]:
     }
     header = [Text(title, "dim") for title in _titles(width)]
     widths = [max(len(row[at]) for row in (header, *cells.values())) for at in range(len(header))]
-    room = max(14, min(max(map(len, names)), width - sum(widths) - 2 * len(widths) - 2))
+    room = max(4, min(max(map(len, names)), width - sum(widths) - 2 * len(widths) - 2))
 
     def line(name: Text, rest: list[Text]) -> Text:
         if len(name) > room:  # a long name gets a line of its own

@@ -1,9 +1,12 @@
 """Version 1 of our own files: shards, batches and the manifest. See docs/file-format.md."""
 
 import json
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from typing import Any
+
+import numpy as np
 
 from colout_cli.errors import DataError, Unreadable, cause_of
 from colout_cli.formats.atomic import writing
@@ -15,13 +18,44 @@ MANIFEST = "colout.json"
 Record = dict[str, Any]
 """What an output says of itself: `meta` in a file, and most of the manifest."""
 
-_NONE = type(None)
-_RECORD_TYPES: dict[str, tuple[type, ...]] = {
-    "kind": (str,),
-    "channels": (int, _NONE),
-    "dtype": (str, _NONE),
+_Check = Callable[[Any], bool]
+
+
+def _is(*kinds: type | None) -> _Check:
+    return lambda value: (None if value is None else type(value)) in kinds
+
+
+def _list_of(check: _Check, optional: bool = False) -> _Check:
+    return lambda value: (
+        all(map(check, value)) if isinstance(value, list) else optional and value is None
+    )
+
+
+def _has_texts(*keys: str) -> _Check:
+    return lambda value: (
+        isinstance(value, dict) and all(isinstance(value.get(k), str) for k in keys)
+    )
+
+
+_RECORD_FIELDS = {
+    "version": lambda value: value == VERSION,
+    "kind": _is(str),
+    "classes": _list_of(_is(str)),
+    "channels": _is(int, None),
+    "dtype": lambda value: value is None or value in _DTYPES,
+    "mean": _list_of(_is(float), optional=True),
+    "std": _list_of(_is(float), optional=True),
+    "steps": _list_of(_has_texts("step")),
+    "skipped": _list_of(_has_texts("key", "cause")),
 }
-_RECORD_LISTS = {"classes": str, "steps": dict, "mean": float, "std": float, "skipped": dict}
+_MANIFEST_FIELDS = {
+    "complete": _is(bool),
+    "files": _list_of(_is(str)),
+    "fingerprint": _is(dict),
+    "folders": _is(dict),
+    "inside_source": _is(bool),
+}
+_DTYPES = ["bfloat16", *(np.dtype(code).name for code in "bBhHiIqQefdg")]
 
 
 def is_ours(record: object, where: Path) -> bool:
@@ -34,13 +68,9 @@ def is_ours(record: object, where: Path) -> bool:
             f"{where} has format version {version}, and this colout reads up to {VERSION}.",
             "Install a newer colout from its repository.",
         )
-    wrong = [key for key, types in _RECORD_TYPES.items() if not isinstance(record.get(key), types)]
-    wrong += [key for key, kind in _RECORD_LISTS.items() if not _all_are(record.get(key), kind)]
-    wrong += [key for key in ("classes", "steps") if record.get(key) is None]
-    if version != VERSION or wrong:
-        raise _damaged(where, f"`{(wrong or ['version'])[0]}` is missing or wrong")
-    if not all(isinstance(step.get("step"), str) for step in record["steps"]):
-        raise _damaged(where, "a step has no name")
+    _check_fields(record, _RECORD_FIELDS, where)
+    if len(record["mean"] or ()) != len(record["std"] or ()):
+        raise _damaged(where, "`mean` and `std` do not agree")
     return True
 
 
@@ -79,12 +109,9 @@ class Manifest:
             raise _damaged(path, cause_of(error)) from None
         if not is_ours(record, path):
             raise _damaged(path, "`format` is missing or wrong")
-        types = {"complete": bool, "files": list, "fingerprint": dict, "folders": dict}
-        for key, kind in (types | {"inside_source": bool}).items():
-            if not isinstance(record.get(key), kind):
-                raise _damaged(path, f"`{key}` is missing or wrong")
-        manifest = cls(record, *(record.pop(key) for key in (*types, "inside_source")))
-        if not all(isinstance(name, str) and stays_inside(name) for name in manifest.files):
+        _check_fields(record, _MANIFEST_FIELDS, path)
+        manifest = cls(record, **{key: record.pop(key) for key in _MANIFEST_FIELDS})
+        if not all(map(_stays_inside, manifest.files)):
             raise _damaged(path, "it lists a file outside its folder")
         if not all(n in range(len(record["classes"])) for n in manifest.folders.values()):
             raise _damaged(path, "a folder has no class")
@@ -97,14 +124,16 @@ class Manifest:
             file.write(json.dumps(content, indent=1).encode() + b"\n")
 
 
-def stays_inside(name: str) -> bool:
+def _stays_inside(name: str) -> bool:
     """Whether a relative path with `/` names something below its folder."""
     plain = bool(name) and name[0] != "/" and "\0" not in name
     return plain and (".." not in name or ".." not in PurePosixPath(name).parts)
 
 
-def _all_are(items: object, kind: type) -> bool:
-    return items is None or (isinstance(items, list) and all(isinstance(i, kind) for i in items))
+def _check_fields(record: Record, checks: dict[str, _Check], where: Path) -> None:
+    for key, check in checks.items():
+        if key not in record or not check(record[key]):
+            raise _damaged(where, f"`{key}` is missing or wrong")
 
 
 def _damaged(where: Path, cause: str) -> Unreadable:

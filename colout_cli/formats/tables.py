@@ -80,6 +80,9 @@ def _csv_records(text: str, path: Path) -> Iterator[tuple[int, dict[str, str]]]:
     lines = io.StringIO(text).readlines()
     start, separator, header = _find_header(lines, path)
     columns = _columns(header)
+    for at in columns.values():
+        if [name.strip().lower() for name in header].count(header[at].strip().lower()) > 1:
+            raise Unreadable(str(path), f"it has two columns named {header[at]}", "Rename one.")
     spaced = separator != "\t" and all(name.startswith(" ") for name in header[1:])
     reader = csv.reader(lines[start:], delimiter=separator, skipinitialspace=spaced, strict=True)
     try:

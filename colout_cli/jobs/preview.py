@@ -8,6 +8,7 @@ from PIL.PngImagePlugin import PngImageFile, PngInfo
 
 from colout_cli.errors import Unreadable, UsageError
 from colout_cli.formats.atomic import writing
+from colout_cli.formats.images.png import SHEET
 from colout_cli.jobs.fingerprint import Fingerprint
 from colout_cli.jobs.job import Job
 from colout_cli.jobs.outputs import FileOutput
@@ -15,9 +16,6 @@ from colout_cli.jobs.summary import Summary
 from colout_cli.pipeline.record import describe, skipped_entries
 from colout_cli.reports.sheet import draw_sheet
 from colout_cli.reports.tiles import make_tiles
-
-MARK = "colout"
-"""The PNG text entry that tells a sheet of ours, and holds its fingerprint."""
 
 
 def preview(job: Job, count: int) -> Summary:
@@ -42,7 +40,7 @@ def preview(job: Job, count: int) -> Summary:
             f"{job.source.path}  ·  {len(tiles)} of {len(readable):,} samples", tiles
         )
         info = PngInfo()
-        info.add_text(MARK, json.dumps(fingerprint))
+        info.add_text(SHEET, json.dumps(fingerprint))
         with output.writing(), writing(job.output) as file:
             sheet.save(file, "PNG", pnginfo=info, compress_level=3)
     summary.bytes = job.output.stat().st_size
@@ -52,6 +50,6 @@ def preview(job: Job, count: int) -> Summary:
 def _stored_fingerprint(path: Path) -> Fingerprint | None:
     try:
         with PngImageFile(path) as image:
-            return dict(json.loads(image.info[MARK]))
+            return dict(json.loads(image.info[SHEET]))
     except (OSError, SyntaxError, KeyError, ValueError, TypeError):
         return None

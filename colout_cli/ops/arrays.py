@@ -41,12 +41,23 @@ def with_filler(image: Array) -> Array | None:
     return None
 
 
+def add_filler(image: Array) -> Array:
+    """A `3×H×W` image of bytes as a view of RGBX pixels."""
+    if with_filler(image) is not None:
+        return image
+    pixels = np.full((*image.shape[1:], 4), 255, np.uint8)
+    return _interleave(image, pixels).transpose(2, 0, 1)[:3]
+
+
 def interleaved(image: Array) -> Array:
     """A `C×H×W` image as a contiguous `H×W×C` array."""
     pixels = image.transpose(1, 2, 0)
     if pixels.flags.c_contiguous:
-        return pixels
-    result = np.empty(pixels.shape, pixels.dtype)
+        return pixels.ravel().reshape(pixels.shape)  # encoders mind the strides of 1-long axes
+    return _interleave(image, np.empty(pixels.shape, pixels.dtype))
+
+
+def _interleave(image: Array, result: Array) -> Array:
     for band, plane in enumerate(image):  # far faster than one copy with a short inner axis
         result[..., band] = plane
     return result

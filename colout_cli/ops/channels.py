@@ -22,7 +22,7 @@ def on_white(images: Array) -> Array:
     ink *= np.ascontiguousarray(alpha)
     ink += white // 2
     ink //= white
-    return np.invert(ink.astype(images.dtype))
+    return np.asarray(white - ink, images.dtype)
 
 
 def to_gray(images: Array) -> Array:

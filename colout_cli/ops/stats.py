@@ -11,9 +11,8 @@ from colout_cli.ops.arrays import Array, full_scale, with_filler
 
 CHUNK = 1 << 16
 """Values at a time, so that the float64 copy stays in the processor's cache."""
-MOST_UNSAMPLED = 1 << 14
-SAMPLING_STRIDE = 127
-"""A prime, so that a sample meets every column of an image."""
+STRIDES = ((1 << 16, 1), (1 << 20, 31), (math.inf, 1021))
+"""How thinly values are sampled, by how many there have been. Primes meet every column of an image."""
 MOST_LEVELS = 1 << 18
 
 
@@ -43,7 +42,7 @@ class Tally:
         if values.dtype.char in "?BH":
             self.add_counts(count_levels(values.view(f"u{values.itemsize}")))
         else:
-            stride = SAMPLING_STRIDE if values.size > MOST_UNSAMPLED else 1
+            stride = next(step for most, step in STRIDES if self.count + values.size <= most)
             for chunk in chunks(values, CHUNK):
                 self._add_chunk(chunk, stride)
 

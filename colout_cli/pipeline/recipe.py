@@ -8,7 +8,7 @@ import numpy as np
 
 from colout_cli.errors import DataError
 from colout_cli.ops import channels
-from colout_cli.ops.arrays import Array, full_scale, is_float
+from colout_cli.ops.arrays import Array, full_scale
 from colout_cli.ops.colout import kept_count
 from colout_cli.ops.normalize import Conversion, largest
 from colout_cli.ops.resize import centre_crop, resize, resize_masks
@@ -158,6 +158,6 @@ class Recipe:
             steps.append(
                 {"step": "normalize", "mean": self.mean, "std": self.std, "preset": self.preset}
             )
-        if self.dtype != self.depth and self.dtype is not None and is_float(self.dtype):
+        if self.dtype != ("float32" if self.mean else self.depth):
             steps.append({"step": "dtype", "to": self.dtype})
         return steps

@@ -9,7 +9,7 @@ import numpy as np
 from colout_cli.errors import DataError, Unreadable, some
 from colout_cli.formats.schema import record_in
 from colout_cli.formats.tensors import failed_checksums, load_tensors
-from colout_cli.formats.tensors.tree import Tensor, node_at, tensors_in
+from colout_cli.formats.tensors.tree import Tensor, node_at, part_at, tensors_in
 from colout_cli.ops.arrays import FULL_SCALE
 from colout_cli.ops.stats import Tally
 from colout_cli.reports import findings, structure
@@ -147,7 +147,7 @@ def _describe_structure(
     report: Report, source: Source, name: str, surveyed: Survey | None, workers: Workers
 ) -> None:
     file = load_tensors(source.path)
-    if (node := node_at(file.tree, name)) is None and name:
+    if (node := part_at(file.tree, name)) is None and name:
         names = [key for key, _ in tensors_in(file.tree)]
         raise DataError(
             f"{source.path} has nothing named {name}.", f"Its tensors are {some(names, 8)}."

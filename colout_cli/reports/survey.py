@@ -7,7 +7,7 @@ import numpy as np
 import xxhash
 
 from colout_cli.errors import Unreadable
-from colout_cli.ops.arrays import Array, interleaved
+from colout_cli.ops.arrays import SMALL_IMAGE, Array, add_filler, with_filler
 from colout_cli.ops.channels import on_white
 from colout_cli.ops.stats import ChannelTallies, count_levels
 from colout_cli.sources.blocks import read_blocks
@@ -50,7 +50,9 @@ def survey(samples: Samples) -> Survey:
     from_files = samples.rows[0] < 0
     for positions, images, masks, alpha in read_blocks(samples, result.unreadable):
         keys = samples.keys[positions]
-        digests[positions] = _digests(images, from_files)
+        if from_files:
+            images = _in_one_layout(images)
+        digests[positions] = _digests(images)
         images = on_white(images) if alpha else images
         if (bands := images.shape[1]) not in result.by_bands:
             result.by_bands[bands] = ChannelTallies(bands)
@@ -65,15 +67,19 @@ def survey(samples: Samples) -> Survey:
     return result
 
 
-def _digests(images: Array, from_files: bool) -> list[int]:
-    """Equal for equal pixels, whichever image format they came from."""
+def _in_one_layout(images: Array) -> Array:
+    """Whichever decoder they came from. RGB photos go the way of JPEGs, the fastest to count."""
+    if images[0, 0].size <= SMALL_IMAGE:
+        return np.ascontiguousarray(images)
+    return (
+        add_filler(images[0])[None] if images.shape[1] == 3 and images.dtype == np.uint8 else images
+    )
+
+
+def _digests(images: Array) -> list[int]:
     seed = xxhash.xxh3_64_intdigest(f"{images.shape[1:]} {images.dtype}".encode())
-    if not from_files or images.shape[1] == 1:
-        ordered = list(np.ascontiguousarray(images))
-    elif len(images) == 1:
-        ordered = [interleaved(images[0])]
-    else:
-        ordered = list(np.ascontiguousarray(images.transpose(0, 2, 3, 1)))
+    pixels = with_filler(images[0]) if len(images) == 1 else None
+    ordered = np.ascontiguousarray(images) if pixels is None else pixels[None]
     return [xxhash.xxh3_64_intdigest(image.data, seed) for image in ordered]
 
 

@@ -39,6 +39,16 @@ def usable_memory() -> int:
     return int(min(limits))
 
 
+def most_workers() -> int:
+    """How many workers the limit on open files allows, at a few files each."""
+    if sys.platform == "win32":
+        return sys.maxsize
+    import resource
+
+    limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+    return sys.maxsize if limit == resource.RLIM_INFINITY else max(1, (limit - 32) // 4)
+
+
 def free_disk(path: Path) -> int:
     """Free bytes where `path` is, or will be."""
     path = path.absolute()

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from colout_cli.errors import ColoutError
-from colout_cli.runtime.machine import usable_cores, usable_memory
+from colout_cli.runtime.machine import most_workers, usable_cores, usable_memory
 from colout_cli.runtime.progress import Progress
 
 Task = TypeVar("Task", bound=Sized)
@@ -37,7 +37,7 @@ class Workers:
         fork: bool = False,
         prefetch: bool = False,
     ) -> None:
-        self.count = count or usable_cores()
+        self.count = min(count or usable_cores(), most_workers())
         self.progress = progress or Progress()
         self.fork = fork and sys.platform == "linux"
         self.prefetch = prefetch

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
-import xxhash
 
 from colout_cli.errors import Unreadable, cause_of, counted, some
 from colout_cli.formats.images import Header, read_header
+from colout_cli.formats.images.png import SHEET
 from colout_cli.runtime.workers import Workers
 from colout_cli.sources.samples import FILES_A_TASK, Samples, Source
 
@@ -37,6 +37,8 @@ def probe(source: Source, max_pixels: int, workers: Workers) -> None:
         source.file_bytes += part.file_bytes
         source.unreadable += part.unreadable
         with_more_frames += part.with_more_frames
+    if source.path.is_dir() and SHEET in samples.formats:  # an output, like any other
+        source.samples = samples[samples.formats != SHEET]
     if with_more_frames:
         count = counted(len(with_more_frames), "file")
         source.notes.append(
@@ -65,6 +67,8 @@ def _probe_files(max_pixels: int, samples: Samples) -> Probed:
             if path is not None:  # else it is already known to be unreadable
                 stamps += [_stamp(file) for file in (path, mask) if file]
                 header = _checked_header(path, mask, max_pixels)
+                if header.format == SHEET:
+                    stamps.pop()
         except Unreadable as error:
             unreadable.append(blame(key, path, error))
         headers.append(header)
@@ -73,7 +77,7 @@ def _probe_files(max_pixels: int, samples: Samples) -> Probed:
     found = Samples.of(
         [""] * len(headers), sizes=sizes, bands=bands, alpha=alpha, dtypes=dtypes, formats=formats
     )
-    stamp = xxhash.xxh3_128_digest(np.array(stamps, np.int64).tobytes())
+    stamp = np.array(stamps, np.int64).tobytes()
     more = [key for key, header in zip(samples.keys, headers, strict=True) if header.more_frames]
     return Probed(found, stamp, sum(size for size, _ in stamps), unreadable, more)
 

@@ -145,7 +145,7 @@ class Source:
     paired_folders: bool = False
     """Whether its keys already run through an `images/` folder that has `masks/` beside it."""
     stamps: list[bytes] = field(default_factory=list)
-    """Digests of its files' sizes and times."""
+    """Its files' sizes and times."""
     file_bytes: int = 0
     tensor_files: list[Path] = field(default_factory=list)
     unreadable: list[Unreadable] = field(default_factory=list)

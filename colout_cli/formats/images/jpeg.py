@@ -6,6 +6,7 @@ import struct
 from collections.abc import Iterator
 from typing import BinaryIO
 
+import imagecodecs
 import numpy as np
 import simplejpeg
 
@@ -47,13 +48,19 @@ def decode(file: BinaryIO) -> Array:
     return pixels[..., : facts.bands] if pixels.ndim == 3 else pixels
 
 
-def encode(image: Array, quality: int) -> bytes:
-    pixels = with_filler(image)
-    if pixels is None:
-        pixels = interleaved(image)
-    space = {1: "GRAY", 3: "RGB", 4: "RGBX"}[pixels.shape[2]]
-    subsampling = "Gray" if space == "GRAY" else "420"
-    return bytes(simplejpeg.encode_jpeg(pixels, quality, space, subsampling, fastdct=False))
+def encode(image: Array, quality: int) -> bytes | bytearray:
+    """With the pixels that Pillow would write. simplejpeg's encoder takes a less exact DCT."""
+    if len(image) == 1:
+        return imagecodecs.jpeg8_encode(interleaved(image), quality, optimize=False)
+    spaces, pixels = imagecodecs.JPEG8.CS, with_filler(image)
+    return imagecodecs.jpeg8_encode(
+        interleaved(image) if pixels is None else pixels,
+        quality,
+        colorspace=spaces.RGB if pixels is None else spaces.EXT_RGBX,
+        outcolorspace=spaces.YCbCr,
+        subsampling="420",
+        optimize=False,
+    )
 
 
 def _decode_strictly(data: bytes, bands: int) -> Array:

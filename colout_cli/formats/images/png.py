@@ -9,6 +9,9 @@ import imagecodecs
 from colout_cli.formats.images.header import Header, exif_orientation, upright
 from colout_cli.ops.arrays import Array, interleaved
 
+SHEET = "colout preview"
+"""The text entry that marks a contact sheet of ours, and the format that its header then gives."""
+
 _COLOUR, _ALPHA, _PALETTE = 2, 4, 3
 
 # libpng remarks on every interlaced file and odd colour profile.
@@ -19,20 +22,20 @@ def header(file: BinaryIO) -> Header:
     tag, width, height, depth, kind = struct.unpack(">12x4sIIBB7x", file.read(33))
     if tag != b"IHDR":
         raise ValueError("the PNG has no header")
-    alpha, exif, animated = bool(kind & _ALPHA), None, False
+    name, alpha, exif, animated = "png", bool(kind & _ALPHA), None, False
     while len(start := file.read(8)) == 8 and (tag := start[4:]) != b"IEND":
         length = int.from_bytes(start[:4])
-        if tag == b"eXIf":
-            exif = file.read(min(length, 1 << 20))
-            length -= len(exif)
+        body = file.read(min(length, 1 << 20)) if tag in (b"eXIf", b"tEXt") else b""
+        exif = body if tag == b"eXIf" else exif
+        name = SHEET if body.startswith(f"{SHEET}\0".encode()) else name
         alpha |= tag == b"tRNS"
         animated |= tag == b"acTL"
-        file.seek(length + 4, 1)
+        file.seek(length - len(body) + 4, 1)
     bands = 3 if kind & _COLOUR else 1
     dtype = "uint16" if depth == 16 else "uint8"
     indexed = kind == _PALETTE or depth == 1
     orientation = exif_orientation(exif)
-    return Header("png", (height, width), bands, alpha, dtype, orientation, animated, indexed)
+    return Header(name, (height, width), bands, alpha, dtype, orientation, animated, indexed)
 
 
 def decode(file: BinaryIO) -> Array:

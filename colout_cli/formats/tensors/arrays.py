@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import IO, Any
 from zipfile import ZIP_STORED, ZipFile, ZipInfo
 
+import imagecodecs
 import numpy as np
 from numpy.lib import format as npy
 
@@ -43,8 +44,12 @@ def load_gzipped_idx(path: Path) -> TensorFile:
         if size > path.stat().st_size * 1032:  # deflate's best ratio
             raise ValueError(f"its header claims {size:,} bytes, more than it can hold")
         check_unpacked_size(size)
-        values = file.read(size + 1)  # one more, so that gzip reaches its checksum
-    return TensorFile("idx", _exactly(memoryview(values), dtype, shape), size)
+        start, packed = file.tell(), path.read_bytes()
+        if packed[-4:] == (start + size).to_bytes(8, "little")[:4]:  # all in one gzip member
+            values = memoryview(imagecodecs.gzip_decode(packed, out=start + size))[start:]
+        else:  # slower, but it takes any gzip file, and says what is wrong with it
+            values = memoryview(file.read(size + 1))
+    return TensorFile("idx", _exactly(values, dtype, shape), size)
 
 
 def load_npy(path: Path) -> TensorFile:

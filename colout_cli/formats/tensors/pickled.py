@@ -1,6 +1,7 @@
 """From what torch's safe loader returns to our tree, with inert stand-ins for unknown classes."""
 
-from collections.abc import Iterable
+from collections import OrderedDict
+from collections.abc import Collection, Iterable
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,6 @@ _ARRAY_MAKERS = [
     for name in ("_reconstruct", "scalar")
 ]
 NUMPY_NAMES = ["numpy.ndarray", "numpy.dtype", *_ARRAY_MAKERS]
-_MAPPING_NAMES = ("collections.defaultdict", "builtins.dict")
 _MODULE_PARTS = ("_parameters", "_buffers", "_modules")
 _BITS = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 _PLAIN = (str, int, float, bool, type(None))
@@ -44,15 +44,26 @@ class StandIn(list[Any]):
         self.state = state
 
 
-def stand_ins(names: Iterable[str]) -> list[Any]:
+class MappingStandIn:
+    """For a subclass of dict: the safe loader puts items only into a real one."""
+
+    name: str
+
+    def __new__(cls, *arguments: Any) -> Any:
+        mapping: Any = OrderedDict()
+        mapping.class_name = cls.name
+        return mapping
+
+
+def stand_ins(names: Iterable[str], mappings: Collection[str]) -> list[Any]:
     """Entries for `torch.serialization.safe_globals` that replace the named globals."""
-    return [
-        (
-            (lambda *_: {}) if name in _MAPPING_NAMES else type(name, (StandIn,), {"name": name}),
-            name,
-        )
-        for name in names
-    ]
+
+    def stand_in(name: str) -> type:
+        if name.startswith("torchvision.tv_tensors."):
+            return torch.Tensor
+        return type(name, (MappingStandIn if name in mappings else StandIn,), {"name": name})
+
+    return [(stand_in(name), name) for name in names]
 
 
 class TreeBuilder:
@@ -93,7 +104,7 @@ class TreeBuilder:
         for key, value in node.items():
             name = str(key) if isinstance(key, _PLAIN) else type(key).__name__
             built[name if name not in built else f"{name} ({len(built)})"] = self.build(value)
-        return built
+        return Instance(str(node.class_name), built) if hasattr(node, "class_name") else built
 
     def _instance(self, node: StandIn) -> Instance:
         state = node.state

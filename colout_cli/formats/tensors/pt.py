@@ -12,6 +12,7 @@ from zipfile import ZIP_STORED, ZipFile
 import torch
 from torch.serialization import get_unsafe_globals_in_checkpoint, safe_globals
 
+from colout_cli.errors import some
 from colout_cli.formats.tensors.pickled import NUMPY_NAMES, TreeBuilder, stand_ins
 from colout_cli.formats.tensors.tree import TensorFile, Unopened, check_unpacked_size
 
@@ -68,37 +69,44 @@ def _check_protocol(start: bytes) -> None:
 
 
 def _load(file: Path | io.BytesIO, mapped: bool = False, legacy: bool = False) -> Any:
+    """Load with stand-ins for what the safe loader refuses, as it tells what that is."""
     devices: dict[int, str] = {}
+    unknown: list[str] = []
+    mappings: set[str] = set()
 
     def stay_on_cpu(storage: Any, device: str) -> Any:
         devices[storage.data_ptr()] = device
         return storage
 
-    def load(unknown: list[str]) -> Any:
+    def rewound() -> Path | io.BytesIO:
         if isinstance(file, io.BytesIO):
             file.seek(0)
-        with safe_globals(stand_ins({*NUMPY_NAMES, *unknown})):
-            return torch.load(file, stay_on_cpu, weights_only=True, mmap=mapped)
+        return file
 
     with _ALLOW_LIST, warnings.catch_warnings(action="ignore"):
-        try:
+        while True:
             try:
-                content = load([])
-            except pickle.UnpicklingError:
-                if legacy:  # only the zip format can be asked for the names in it
-                    raise
-                if isinstance(file, io.BytesIO):
-                    file.seek(0)
-                content = load(get_unsafe_globals_in_checkpoint(file))
-        except pickle.UnpicklingError as error:
-            raise _refusal(str(error), legacy) from None
-        return TreeBuilder(devices).build(content)
-
-
-def _refusal(message: str, legacy: bool) -> Exception:
-    kind = "a legacy file" if legacy else "a file"
-    if name := re.search(r"GLOBAL (\S+)", message):
-        return Unopened(f"it is {kind} with {name[1]} inside, which is not safe to load", _RESAVE)
-    if "Can only" in message:
-        return Unopened(f"it is {kind} with a class that torch cannot load safely", _RESAVE)
-    return ValueError("its pickle is not valid")
+                with safe_globals(stand_ins({*NUMPY_NAMES, *unknown}, mappings)):
+                    content = torch.load(rewound(), stay_on_cpu, weights_only=True, mmap=mapped)
+                return TreeBuilder(devices).build(content)
+            except pickle.UnpicklingError as error:
+                refused = re.search(r"GLOBAL (\S+)", str(error))
+                filled = [
+                    n for n in unknown if re.search(rf"SETITEM.*\.{re.escape(n)}'>", str(error))
+                ]
+                # Only the zip format can be asked for the names in it.
+                if (
+                    not unknown
+                    and refused
+                    and not legacy
+                    and (found := get_unsafe_globals_in_checkpoint(rewound()))
+                ):
+                    unknown = found
+                elif not mappings.issuperset(filled):
+                    mappings.update(filled)
+                elif refused or unknown:
+                    names = refused[1] if refused else some(sorted(unknown))
+                    problem = f"it is a {'legacy ' * legacy}file with {names} inside, which is not safe to load"
+                    raise Unopened(problem, _RESAVE) from None
+                else:
+                    raise ValueError("its pickle is not valid") from None

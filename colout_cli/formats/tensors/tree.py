@@ -107,6 +107,14 @@ def node_at(node: Any, name: str) -> Any:
     return None
 
 
+def part_at(tree: Any, name: str) -> Any:
+    """As `node_at`; the start of dotted keys, such as `encoder` of `encoder.weight`, works too."""
+    if (node := node_at(tree, name)) is not None:
+        return node
+    start = f"{name}."
+    return {k.removeprefix(start): t for k, t in tensors_in(tree) if k.startswith(start)} or None
+
+
 def tensors_in(node: Any, name: str = "") -> Iterator[tuple[str, Tensor]]:
     return ((path, leaf) for path, leaf in walk(node, name) if isinstance(leaf, Tensor))
 

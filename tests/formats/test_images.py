@@ -1,0 +1,207 @@
+import io
+import struct
+import zlib
+from pathlib import Path
+
+import imagecodecs
+import numpy as np
+import png
+import pytest
+import tifffile
+import torch
+from PIL import Image, ImageOps, PngImagePlugin
+
+from colout_cli.formats.images import read_header, read_image
+from tests.helpers import as_json, assert_same, chw, collated, colout, noise, refused, save, write
+
+
+def read(path):
+    """`H×W×C` pixels, checked against the header."""
+    image, header = read_image(str(path)), read_header(str(path))
+    assert (image.shape, image.dtype) == ((header.bands + header.alpha, *header.size), header.dtype)
+    return image.transpose(1, 2, 0)
+
+
+def assert_reads_as(path, expected):
+    np.testing.assert_array_equal(read(path), np.atleast_3d(expected), strict=True)
+
+
+def pypng(path):
+    width, height, rows, info = png.Reader(bytes=Path(path).read_bytes()).read()
+    stored, depth = np.array(list(rows)).reshape(height, width, -1), info["bitdepth"]
+    if "palette" in info and not info["greyscale"] and info["planes"] == 1:
+        return np.array(info["palette"], np.uint8)[stored[..., 0]]
+    dtype = np.uint16 if depth == 16 else np.uint8
+    pixels = stored * (np.iinfo(dtype).max // (2**depth - 1))
+    if "transparent" in info:
+        pixels = np.dstack([pixels, (stored != info["transparent"]).any(2) * np.iinfo(dtype).max])
+    return pixels.astype(dtype)
+
+
+def pillow(path):
+    image = ImageOps.exif_transpose(Image.open(path))
+    visible = {"1": "L", "P": "RGB", "CMYK": "RGB"}
+    return np.asarray(image.convert(visible.get(image.mode, image.mode)))
+
+
+def jpeg(**options):
+    file = io.BytesIO()
+    Image.fromarray(noise(80, 90, 3)).save(file, "JPEG", **options)
+    return file.getvalue()
+
+
+def test_real_pngs_equal_an_independent_decoder(real):
+    paths = sorted(real("formats/png").iterdir())
+    assert paths
+    for path in paths:
+        assert_reads_as(path, pypng(path))
+
+
+@pytest.mark.parametrize("folder", ["exif", "jpeg", "webp"])
+def test_real_photos_equal_pillow(real, folder):
+    paths = sorted(real(f"formats/{folder}").iterdir())
+    assert paths
+    for path in paths:
+        assert_reads_as(path, pillow(path))
+
+
+def test_real_tiffs_equal_libtiff_or_pillow(real):
+    paths = sorted(real("formats/tiff").iterdir())
+    assert paths
+    for path in paths:
+        deep = any(word in path.name for word in ("16bit", "32bit", "hyper"))
+        assert_reads_as(path, imagecodecs.tiff_decode(path.read_bytes()) if deep else pillow(path))
+
+
+def test_real_files_of_every_kind_pass_through_augment(real):
+    summary = as_json("augment --no-colout", real("formats"))
+    assert any("multipage.tiff" in note for note in summary["notes"])
+    for path in [*real("formats/png").iterdir(), *real("formats/tiff").iterdir()]:
+        assert_reads_as(Path("augmented", path.parent.name, path.name), read(path))
+
+
+@pytest.mark.parametrize(
+    "suffix", ["jpg", "png", "tif", "webp", "bmp", "gif", "avif", "ppm", "jp2"]
+)
+@pytest.mark.parametrize("size", [(21, 34), (1, 1), (1, 500)])
+def test_every_format_equals_pillow_whatever_its_name(suffix, size):
+    path = save(f"a.{suffix}", noise(*size, 3))
+    renamed = write("imgs/A.JPEG", path.read_bytes())
+    assert_reads_as(renamed, pillow(path))
+    colout("augment imgs")
+    assert collated("augmented")["images"].shape[:2] == (1, 3)
+
+
+@pytest.mark.parametrize("suffix", ["jpg", "png", "tif", "webp", "avif"])
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_exif_orientation(suffix, orientation):
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    path = save(f"a.{suffix}", noise(70, 81, 3), exif=exif)
+    assert_reads_as(path, pillow(path))
+    assert_same(collated(f"{path} --p-row 0 --p-col 0")["images"][0], chw(pillow(path)))
+    assert read(path).shape[:2] == ((81, 70) if orientation > 4 else (70, 81))
+
+
+def test_odd_metadata_does_no_harm():
+    plain = jpeg()
+    expected = pillow(io.BytesIO(plain))
+    scan = plain.index(b"\xff\xda")
+    for data in (
+        jpeg(exif=b"Exif\0\0II*\0\xff\xff\xff\xffbroken"),
+        plain[:scan] + b"\0\0junk" + plain[scan:],
+        plain[:-2] + b"\0" * 40 + plain[-2:] + b"trailer",
+        plain[:11] + b"\x07" + plain[12:],  # an unknown JFIF version
+    ):
+        assert_reads_as(write("a.jpg", data), expected)
+    info = PngImagePlugin.PngInfo()
+    info.add_text("comment", "x" * 5_000_000, zip=True)
+    assert_reads_as(save("a.png", noise(5, 5), pnginfo=info), noise(5, 5))
+
+
+@pytest.mark.parametrize("suffix", ["jpg", "tif"])
+def test_cmyk_gives_visible_colours(suffix):
+    path = save(f"a.{suffix}", Image.frombytes("CMYK", (9, 8), noise(8, 9, 4).tobytes()))
+    np.testing.assert_allclose(read(path), pillow(path), atol=1)
+
+
+@pytest.mark.parametrize("depth", [1, 2, 4])
+def test_shallow_grey_spans_the_full_range(depth):
+    levels = np.arange(2**depth)[None]
+    png.from_array(levels.tolist(), f"L;{depth}").save("a.png")
+    assert_reads_as("a.png", (levels * 255 // levels.max()).astype(np.uint8))
+
+
+@pytest.mark.parametrize("mode", ["RGBA", "LA", "P"])
+def test_transparency_is_composited_on_white(mode):
+    image = Image.fromarray(noise(9, 9, 4))
+    save("a.png", image.quantize(16) if mode == "P" else image.convert(mode))
+    rgba = Image.open("a.png").convert("RGBA")
+    expected = Image.alpha_composite(Image.new("RGBA", (9, 9), "white"), rgba)
+    expected = chw(expected.convert("L" if mode == "LA" else "RGB"))
+    torch.testing.assert_close(collated("a.png")["images"][0], expected, rtol=0, atol=1)
+    assert_same(collated("a.png --channels rgba")["images"][0], chw(rgba))
+
+
+@pytest.mark.parametrize("suffix", ["png", "tif", "ppm", "jp2"])
+def test_sixteen_bit_colour_keeps_every_bit(suffix):
+    pixels = noise(40, 41, 3, dtype=np.uint16)
+    png.from_array(pixels.reshape(40, -1).tolist(), "RGB;16").save("a.png")
+    tifffile.imwrite("a.tif", pixels, byteorder=">")
+    write("a.ppm", b"P6 41 40 65535\n" + pixels.astype(">u2").tobytes())
+    write("a.jp2", imagecodecs.jpeg2k_encode(pixels, level=0))
+    assert_same(collated(f"a.{suffix}")["images"][0], chw(pixels))
+    colout(f"augment a.{suffix} --no-colout --format png")
+    np.testing.assert_array_equal(pypng("augmented/a.png"), pixels)
+    assert "JPEG cannot hold" in refused(f"augment a.{suffix} --format jpeg -o x")
+
+
+@pytest.mark.parametrize("dtype", ["float32", "int16", "uint8", "float64"])
+@pytest.mark.parametrize("bands", [2, 4, 7])
+def test_multi_band_tiff_keeps_bands_and_dtype(dtype, bands):
+    planes = noise(bands, 12, 13).astype(dtype)
+    tifffile.imwrite("a.tif", planes, photometric="minisblack", planarconfig="separate")
+    colout("augment a.tif --no-colout")
+    assert_same(collated("augmented")["images"][0], torch.tensor(planes))
+    assert "keep its bands" in refused("collate a.tif --channels rgb")
+
+
+@pytest.mark.parametrize("suffix", ["gif", "tif", "png", "webp", "mpo"])
+def test_the_first_of_several_frames_is_read_and_told(suffix):
+    frames = [Image.new("RGB", (8, 8), colour) for colour in ("black", "white")]
+    save(f"a.{suffix}", frames[0], save_all=True, append_images=frames[1:])
+    assert "several frames" in colout(f"collate a.{suffix}").stdout
+    assert read(f"a.{suffix}")[..., :3].max() < 5
+
+
+def huge_png():
+    header = b"IHDR" + struct.pack(">IIBBBBB", 90_000, 90_000, 8, 2, 0, 0, 0)
+    return b"\x89PNG\r\n\x1a\n\0\0\0\x0d" + header + zlib.crc32(header).to_bytes(4)
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (jpeg()[:3000], "cut off"),
+        (jpeg()[:3000] + b"\xff\xd9", "cut off"),
+        (jpeg(progressive=True)[:3000] + b"\xff\xd9", "cut off"),
+        (jpeg()[:20] + b"junk" + jpeg()[20:3000] + b"\xff\xd9", "cut off"),
+        (b"", "empty"),
+        (b"\n<!DOCTYPE html><html>", "HTML"),
+        (b"version https://git-lfs.github.com/spec/v1\n", "Git LFS"),
+        (b"%!PS-Adobe-3.0 EPSF-3.0\n%%BoundingBox: 0 0 9 9\n", "PostScript"),
+        (huge_png(), "--max-image-pixels"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_unreadable_files_are_named_with_their_cause(content, cause):
+    write("imgs/bad.jpg", content)
+    for command in ("augment imgs", "collate imgs"):
+        message = refused(command)
+        assert "bad.jpg" in message and cause in message
+
+
+def test_the_pixel_limit_is_an_option():
+    save("a.png", noise(20, 20))
+    assert "over the limit" in refused("collate a.png --max-image-pixels 399")
+    colout("collate a.png --max-image-pixels 400")
