@@ -66,7 +66,7 @@ def of_pixels(
             yield Finding(
                 "constant-channel", f"channel {index}", f"it is {channel.min:g} everywhere", fix
             )
-    fix = "Tensors repeat grey into RGB; statistics are of the images with most channels, and grey beside RGB."
+    fix = "Tensors and these statistics repeat grey into RGB; keep other band counts apart."
     yield from _mixed("mixed-channels", samples, samples.bands, "{} channels", fix)
     fix = "Tensors widen 8-bit to 16-bit; keep other types in separate folders."
     yield from _mixed("mixed-depths", samples, samples.dtypes, "{}", fix)

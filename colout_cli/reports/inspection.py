@@ -19,6 +19,7 @@ from colout_cli.runtime.workers import Workers
 from colout_cli.sources.opening import list_source, nothing_in
 from colout_cli.sources.options import ReadOptions
 from colout_cli.sources.samples import NO_LABEL, Samples, Source, distinct
+from colout_cli.sources.splits import is_train
 from colout_cli.sources.tensor_files import NoImages
 
 ALWAYS_CHECKED_BYTES = 1 << 30
@@ -76,7 +77,9 @@ def _failed_checksums(paths: list[Path]) -> list[str]:
 
 def _survey(report: Report, source: Source, workers: Workers) -> Survey:
     samples = source.samples[source.samples.readable]
-    splits = distinct(samples.splits)
+    splits = sorted(
+        distinct(samples.splits), key=lambda name: (not is_train(name), "test" in name.lower())
+    )
     parts = {name: samples[samples.splits == name] for name in splits} or {"": samples}
     whole = Survey()
     workers.progress.start("Measuring", len(samples))

@@ -35,13 +35,14 @@ class Survey:
             getattr(self, name).extend(getattr(other, name))
 
     def channels(self) -> ChannelTallies:
-        """As a tensor of these images would have them: grey beside colour counts in all three."""
-        most = max(self.by_bands, default=0)
-        total = ChannelTallies(most)
+        """Of the commonest kind of image. As in a tensor, grey beside RGB counts in all three."""
+        kinds = {
+            bands: 3 if bands == 1 and 3 in self.by_bands else bands for bands in self.by_bands
+        }
+        totals = {kind: ChannelTallies(kind) for kind in sorted(kinds.values())}
         for bands, tallies in self.by_bands.items():
-            if bands == most or (bands, most) == (1, 3):
-                total.merge(tallies)
-        return total
+            totals[kinds[bands]].merge(tallies)
+        return max(totals.values(), key=lambda t: t.tallies()[0].count, default=ChannelTallies(0))
 
 
 def survey(samples: Samples) -> Survey:

@@ -12,6 +12,7 @@ from colout_cli.ops.arrays import SMALL_IMAGE, Array
 from colout_cli.sources.opening import skippable
 from colout_cli.sources.probe import blame
 from colout_cli.sources.samples import Samples
+from colout_cli.sources.stacks import FULL_STACK
 
 MOST_WAITING = 512
 
@@ -72,7 +73,7 @@ def _stack_small(blocks: Iterator[Block]) -> Iterator[Block]:
     count = 0
     for block in blocks:
         images = block.images
-        if len(images) >= MOST_WAITING // 8 or images.shape[2] * images.shape[3] > SMALL_IMAGE:
+        if len(images) >= FULL_STACK or images.shape[2] * images.shape[3] > SMALL_IMAGE:
             yield block
             continue
         kind = (images.shape[1:], images.dtype, block.alpha, block.masks is None)

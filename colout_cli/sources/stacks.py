@@ -9,11 +9,13 @@ import numpy as np
 
 from colout_cli.formats.tensors import load_tensors
 from colout_cli.formats.tensors.tree import Tensor, node_at
-from colout_cli.ops.arrays import Array
+from colout_cli.ops.arrays import SMALL_IMAGE, Array
 from colout_cli.ops.pad import window
 from colout_cli.sources.layout import as_nchw, infer_layout
 
 VALUES_AT_A_TIME = 1 << 19
+FULL_STACK = 64
+"""Fewer small images than this wait to be joined with others."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +45,7 @@ class Stack:
         step = max(1, VALUES_AT_A_TIME // whole[0].size)
         for start in range(0, len(rows), step):
             run = slice(start, start + step)
-            which = _as_slice(rows[run])
+            which = _index(rows[run], whole[0, 0].size > SMALL_IMAGE)
             yield run, self._pixels(images, whole[which]), masks and _ids(masks, whole_masks[which])
 
     def item(self, entry: Any) -> tuple[Tensor, Array]:
@@ -72,9 +74,11 @@ class Stack:
 
 
 def _ids(tensor: Tensor, part: Array) -> Array:
-    return part.view(np.uint8) if tensor.dtype == "bool" else tensor.numbers(part)
+    """A copy, since masks are held until their batch is whole."""
+    return part.astype(np.uint8) if tensor.dtype == "bool" else np.array(tensor.numbers(part))
 
 
-def _as_slice(rows: Array) -> Array | slice:
-    """Consecutive rows need no copy."""
-    return slice(rows[0], rows[-1] + 1) if (np.diff(rows) == 1).all() else rows
+def _index(rows: Array, large: bool) -> Array | slice:
+    """Consecutive rows need no copy, but those that will wait must not keep their file open."""
+    is_run = (large or len(rows) >= FULL_STACK) and (np.diff(rows) == 1).all()
+    return slice(rows[0], rows[-1] + 1) if is_run else rows
