@@ -34,8 +34,8 @@ def option(panel: str, help: str, metavar: str | None = None, *names: str, **mor
     return typer.Option(*names, help=help, metavar=metavar, rich_help_panel=panel, **more)
 
 
-def switch(panel: str, help: str, name: str) -> Any:
-    return option(panel, help, None, name, show_default=False)
+def switch(panel: str, help: str, name: str, *short: str) -> Any:
+    return option(panel, help, " ", name, *short, show_default=False)
 
 
 def output(help: str, metavar: str) -> Any:
@@ -67,7 +67,7 @@ class Display:
 def display(
     json: Annotated[bool, switch(OUTPUT, "Print the result as JSON.", "--json")] = False,
     quiet: Annotated[
-        bool, option(OUTPUT, "Print no progress and no summary.", None, "--quiet", "-q")
+        bool, switch(OUTPUT, "Print no progress and no summary.", "--quiet", "-q")
     ] = False,
 ) -> Display:
     return Display(json, quiet)

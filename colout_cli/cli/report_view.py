@@ -14,6 +14,7 @@ from colout_cli.cli.terminal import (
     normalization_flags,
     number,
     plain,
+    print_trimmed,
     shape_text,
     sparkline,
     step_text,
@@ -55,7 +56,7 @@ def _print_report(out: Console, report: Report, in_full: bool) -> None:
     table = _facts(report, in_full)
     if table.row_count:
         out.print()
-        out.print(table)
+        print_trimmed(out, table)
     if report.samples and in_full:
         _section(out, "Sizes", _sizes(report))
         _print_channels(out, report)
@@ -76,7 +77,7 @@ def _print_report(out: Console, report: Report, in_full: bool) -> None:
 def _section(out: Console, title: str, body: RenderableType) -> None:
     out.print()
     out.print(Text(title, "bold"))
-    out.print(Padding(body, (0, 0, 0, 2), expand=False))
+    print_trimmed(out, Padding(body, (0, 0, 0, 2), expand=False))
 
 
 def _columns(*titles: str, right: range = range(0)) -> Table:
@@ -229,7 +230,7 @@ def _print_findings(out: Console, report: Report) -> None:
             for kind, same in groupby(sorted(findings, key=lambda f: f.kind), lambda f: f.kind):
                 for at, line in enumerate(_finding_lines(list(same))):
                     table.add_row(Text("" if at else kind, f"not dim {style}"), line)
-            out.print(table)
+            print_trimmed(out, table)
 
 
 def _finding_lines(findings: list[Finding]) -> Iterator[Text]:

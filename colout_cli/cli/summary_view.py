@@ -9,6 +9,7 @@ from colout_cli.cli.terminal import (
     facts_table,
     normalization_flags,
     plain,
+    print_trimmed,
     shape_text,
     step_text,
 )
@@ -25,7 +26,7 @@ def print_summary(summary: Summary) -> None:
     table = facts_table()
     for label, value in _facts(summary):
         table.add_row(label, plain(value, "yellow" if label in ("left out", "note") else ""))
-    out.print(table)
+    print_trimmed(out, table)
 
 
 def print_warnings(summary: Summary) -> None:

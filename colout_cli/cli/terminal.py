@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
-from rich.console import Console
+from rich.console import Console, RenderableType
 from rich.table import Table
 from rich.text import Text
 
@@ -35,6 +35,14 @@ def print_error(problem: str, fix: str = "") -> None:
         errors.print(plain(line), soft_wrap=True)
 
 
+def print_trimmed(out: Console, block: RenderableType) -> None:
+    """Print without the blanks that fill a table's lines."""
+    for segments in out.render_lines(block, pad=False):
+        line = Text.assemble(*((segment.text, segment.style or "") for segment in segments))
+        line.rstrip()
+        out.print(line, soft_wrap=True)
+
+
 def facts_table() -> Table:
     """Rows of a label and a value."""
     table = Table.grid(padding=(0, 2), pad_edge=True)
@@ -53,7 +61,9 @@ def sparkline(counts: Sequence[int], merge: int = 1) -> Text:
 def number(value: float | None, digits: int = 4) -> str:
     if value is None:
         return "–"
-    return f"{value:,}" if isinstance(value, int) and abs(value) < 1e9 else f"{value:.{digits}g}"
+    if isinstance(value, int) or 10**digits <= abs(value) + 0.5:
+        return f"{value:,.0f}" if abs(value) < 1e9 else f"{value:.{digits}g}"
+    return f"{value:.{digits}g}"
 
 
 def shape_text(shape: Sequence[int]) -> str:

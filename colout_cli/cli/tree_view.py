@@ -1,6 +1,8 @@
 """The structure of a tensor file, a line for each part."""
 
+import math
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from rich.table import Table
 from rich.text import Text
@@ -11,95 +13,103 @@ from colout_cli.reports.report import Node, Report, TensorInfo
 
 MOST_LINES = 48
 """About how many lines a tree gets before it folds."""
-WIDE = 110
+
+
+class Columns(NamedTuple):
+    digits: int
+    shows_bytes: bool
+    bins_a_bar: int
+
+    def titles(self) -> list[Text]:
+        names = ["shape", "dtype", *["bytes"] * self.shows_bytes, "range", "mean", "std", ""]
+        return [Text(name, "dim") for name in names]
+
+    def cells(self, info: TensorInfo) -> list[Text]:
+        low, high, mean, std = (
+            number(x, self.digits) for x in (info.min, info.max, info.mean, info.std)
+        )
+        texts = [shape_text(info.shape), info.dtype, *[in_bytes(info.bytes)] * self.shows_bytes]
+        texts += [low if info.min == info.max else f"{low}…{high}", mean, std]
+        bars = sparkline(info.histogram, self.bins_a_bar) if info.min != info.max else Text()
+        return [*map(Text, texts), Text.assemble(bars, ("~" * info.histogram_sampled, "dim"))]
+
+
+RICHEST_FIRST = [
+    Columns(4, True, 1),
+    Columns(3, True, 2),
+    Columns(3, False, 2),
+    Columns(2, False, 2),
+    Columns(2, False, 4),
+]
 
 
 def tree_lines(report: Report, width: int) -> Iterator[Text]:
     assert report.structure is not None
-    infos = {info.name: info for info in report.tensors}
-    root = report.structure
+    root, infos = report.structure, {info.name: info for info in report.tensors}
     rows = list(_folded(root.children, "", MOST_LINES) if root.children else [("", root)])
     if root.children and root.type not in ("dict", "list"):
         yield plain(f"  {root.type}", "magenta")
     names = [
-        Text.assemble((guide, "dim"), plain(node.name or "(whole file)")) for guide, node in rows
+        Text.assemble("  ", (guide, "dim"), plain(n.name or "(whole file)")) for guide, n in rows
     ]
-    cells = {
-        node.path: _cells(infos[node.path], width) for _, node in rows if node.type == "tensor"
-    }
-    header = [Text(title, "dim") for title in _titles(width)]
-    widths = [max(len(row[at]) for row in (header, *cells.values())) for at in range(len(header))]
-    room = max(4, min(max(map(len, names)), width - sum(widths) - 2 * len(widths) - 2))
+    longest = max(len(name) for name, (_, n) in zip(names, rows, strict=True) if n.type != "fold")
+    shown = [infos[node.path] for _, node in rows if node.type == "tensor"]
+    tables = [_aligned([each.titles(), *map(each.cells, shown)]) for each in RICHEST_FIRST]
+    spare = [width - 2 - max(map(len, table)) for table in tables]
+    # Where names fit beside no table, long ones get lines of their own, above the richest that fits.
+    choice = next(
+        (at for need in (longest, 4) for at, left in enumerate(spare) if left >= need), -1
+    )
+    room, numbers = max(2, min(longest, spare[choice])), iter(tables[choice])
 
-    def line(name: Text, rest: list[Text]) -> Text:
-        if len(name) > room:  # a long name gets a line of its own
-            name = Text.assemble(name, "\n", " " * (room + 2))
-        else:
-            name = Text.assemble(name, " " * (room - len(name)))
-        return Text("  ").join([Text(""), name, *rest])
+    def line(name: Text, rest: Text) -> Text:
+        gap = " " * (room - len(name)) if len(name) <= room else "\n" + " " * room
+        return Text.assemble(name, gap, "  ", rest)
 
-    def aligned(row: list[Text]) -> list[Text]:
-        return [
-            Text.assemble(cell, " " * (size - len(cell)))
-            for cell, size in zip(row, widths, strict=False)
-        ] + row[len(widths) :]
-
-    if cells:
-        yield line(Text(""), aligned(header))
+    if shown:
+        yield line(Text(), next(numbers))
     for name, (_, node) in zip(names, rows, strict=True):
         if node.type == "tensor":
-            yield line(name, aligned(cells[node.path]))
+            yield line(name, next(numbers))
             info = infos[node.path]
             if flaws := [
-                f"{n:,} {word}" for n, word in ((info.nan, "NaN"), (info.inf, "Inf")) if n
+                f"{n:,} {kind}" for n, kind in ((info.nan, "NaN"), (info.inf, "Inf")) if n
             ]:
-                yield line(Text(""), [Text(", ".join(flaws), "bold red")])
+                yield line(Text(), Text(", ".join(flaws), "bold red"))
         elif node.type == "fold":
-            yield Text.assemble("  ", name, style="dim")
+            yield Text.assemble(name, style="dim")
         else:
-            detail = _described(node, infos)
-            detail.truncate(max(20, width - room - 4), overflow="ellipsis")
-            yield line(name, [detail])
+            detail, beside = _described(node), max(room, len(name))
+            detail.truncate(max(12, width - beside - 2), overflow="ellipsis")
+            yield Text.assemble(name, " " * (beside - len(name) + 2), detail)
 
 
 def tree_footer(report: Report, table: Table) -> None:
     tensors = report.tensors
     devices = ", ".join(dict.fromkeys(info.device for info in tensors if info.device))
-    values = sum(_numel(info) for info in tensors)
+    values = sum(math.prod(info.shape) for info in tensors)
     total = f"{counted(len(tensors), 'tensor')}, {counted(values, 'value')}, {in_bytes(sum(i.bytes for i in tensors))}"
     table.add_row("holds", plain(total + (f", saved from {devices}" if devices else "")))
     if any("complex" in info.dtype for info in tensors):
         table.add_row("", Text("statistics of complex tensors are of their magnitudes", "dim"))
 
 
-def _titles(width: int) -> list[str]:
-    wide = width >= WIDE
-    return ["shape", "dtype", *["bytes"] * wide, "range", "mean", "std", ""]
+def _aligned(rows: list[list[Text]]) -> list[Text]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    lines = []
+    for row in rows:
+        padded = (Text.assemble(c, " " * (w - len(c))) for c, w in zip(row, widths, strict=True))
+        lines.append(Text("  ").join(padded))
+        lines[-1].rstrip()
+    return lines
 
 
-def _cells(info: TensorInfo, width: int) -> list[Text]:
-    wide = width >= WIDE
-    digits = 4 if wide else 3
-    span = "–" if info.min is None else f"{number(info.min, digits)}…{number(info.max, digits)}"
-    bars = sparkline(info.histogram, 1 if wide else 2) if info.min != info.max else Text("")
-    texts = [shape_text(info.shape), info.dtype, *[in_bytes(info.bytes)] * wide, span]
-    texts += [number(info.mean, digits), number(info.std, digits)]
-    return [*map(Text, texts), Text.assemble(bars, ("~" * info.histogram_sampled, "dim"))]
-
-
-def _described(node: Node, infos: dict[str, TensorInfo]) -> Text:
+def _described(node: Node) -> Text:
     if node.length is None:
         return plain(node.value)
     if node.type not in ("dict", "list"):
         return plain(node.type, "magenta")
     return plain(f"{node.type} of {node.length:,}  {node.value or ''}".strip(), "dim")
-
-
-def _numel(info: TensorInfo) -> int:
-    count = 1
-    for length in info.shape:
-        count *= length
-    return count
 
 
 def _size(node: Node) -> int:

@@ -92,6 +92,7 @@ def _choose(tree: Any, wanted: str | None) -> str:
         return wanted
     usual = [name for name in found if set(words(name.rpartition(".")[2])) & set(_IMAGES)]
     others = [name for name in found if words(name)[-1] not in _LABELS + _MASKS + _WEIGHTS]
+    others = [name for name in others if not name or name in usual or _has_room(found[name])]
     deep = [
         name for name in others if not isinstance(found[name], Tensor) or len(found[name].shape) > 2
     ]
@@ -119,6 +120,11 @@ def _is_images(node: Any, most_axes: int = 4) -> bool:
         and 2 <= len(node.shape) <= most_axes
         and node.raw.size > 0
     )
+
+
+def _has_room(node: Any) -> bool:
+    """Whether two of its axes are too long for channels."""
+    return not isinstance(node, Tensor) or sum(length > 4 for length in node.shape) >= 2
 
 
 def _is_image_list(node: Any) -> bool:
