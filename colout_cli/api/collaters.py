@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from colout_cli.api.padding import largest_shape, stack_padded
+from colout_cli.api.padding import shapes_of, stack_padded
+from colout_cli.ops.arrays import Array
 
 Spec = Sequence[int | None]
 
@@ -52,10 +53,9 @@ class PaddingCollater:
                 )
             return [self.collate(*pair) for pair in zip(batch, sizes, strict=True)]
         tensors = _tensors(batch)
-        data = stack_padded(tensors, self.get_max_sizes(tensors, sizes)[1:])
-        if None not in sizes:
-            return data
-        return PaddedTensor(data, torch.from_numpy(np.array([x.shape for x in tensors], np.int64)))
+        shapes = shapes_of(tensors)
+        data = stack_padded(tensors, shapes, _largest(shapes, sizes))
+        return PaddedTensor(data, torch.from_numpy(shapes)) if None in sizes else data
 
     def _collate_dicts(self, batch: Sequence[Any], sizes: Mapping[Any, Any]) -> dict[Any, Any]:
         for item in batch:
@@ -69,28 +69,29 @@ class PaddingCollater:
     @staticmethod
     def get_max_sizes(batch: Sequence[Any], sizes: Spec | None = None) -> tuple[int, ...]:
         """`(N, *maxima)`, after checking the lengths that `sizes` fixes."""
-        if not len(batch):
-            raise ValueError("expected at least one item, got an empty batch")
-        largest = largest_shape(batch)
-        for shape in {tuple(item.shape) for item in batch} if sizes is not None else ():
-            if len(shape) != len(sizes or ()) or any(
-                s not in (None, n) for s, n in zip(sizes or (), shape, strict=True)
-            ):
-                raise ValueError(f"expected the shape {tuple(sizes or ())}, got {shape}")
-        return (len(batch), *largest)
+        return (len(batch), *_largest(shapes_of(batch), sizes))
 
     @staticmethod
     def collate_tensors(batch: Sequence[Any], max_sizes: Sequence[int]) -> torch.Tensor:
         """The items in a tensor of shape `max_sizes`, padded with zeros."""
         tensors = _tensors(batch)
-        needed = PaddingCollater.get_max_sizes(tensors)
-        if (
-            len(needed) != len(max_sizes)
-            or needed[0] != max_sizes[0]
-            or np.greater(needed, max_sizes).any()
-        ):
+        shapes = shapes_of(tensors)
+        needed = (len(batch), *_largest(shapes, None))
+        fits = len(needed) == len(max_sizes) and np.less_equal(needed, max_sizes).all()
+        if not fits or needed[0] != max_sizes[0]:
             raise ValueError(f"expected max_sizes that hold {needed}, got {tuple(max_sizes)}")
-        return stack_padded(tensors, max_sizes[1:])
+        return stack_padded(tensors, shapes, max_sizes[1:])
+
+
+def _largest(shapes: Array, sizes: Spec | None) -> list[int]:
+    """Each axis's greatest length, if all `shapes` have the lengths that `sizes` fixes."""
+    low, high = shapes.min(axis=0).tolist(), shapes.max(axis=0).tolist()
+    if sizes is not None and (
+        len(sizes) != len(high)
+        or any(s is not None and not s == a == b for s, a, b in zip(sizes, low, high, strict=True))
+    ):
+        raise ValueError(f"expected the shape {sizes}, got from {tuple(low)} to {tuple(high)}")
+    return list(high)
 
 
 def _tensors(batch: Sequence[Any]) -> list[torch.Tensor]:

@@ -2,12 +2,15 @@
 
 import os
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing
 from dataclasses import replace
+from itertools import accumulate, pairwise
 from typing import Any
 
+import numpy as np
 import torch
+from threadpoolctl import ThreadpoolController
 
 from colout_cli.api.dataset import open_with_warnings
 from colout_cli.api.options import refuse_others, take
@@ -21,6 +24,8 @@ from colout_cli.pipeline.resolve import resolve
 from colout_cli.pipeline.settings import Batching, Settings
 from colout_cli.runtime.workers import Workers
 from colout_cli.sources.options import ReadOptions
+
+PIXELS_A_TASK = 1 << 20
 
 
 class BatchLoader:
@@ -82,16 +87,38 @@ class BatchLoader:
         )
 
     def _batches(self, plan: Plan, assemble: Assembler) -> Iterator[dict[str, Any]]:
-        def load(batch: Batch) -> dict[str, Any]:
-            return to_device(assemble(batch), self._device) if self._device else assemble(batch)
+        own = plan.groups[self._rank :: self._world_size]
+        together = self._together(plan)
+        joined = [np.concatenate(own[at : at + together]) for at in range(0, len(own), together)]
+        tasks = plan.regrouped(joined, self._batching)
+        openmp = ThreadpoolController().select(user_api="openmp")
 
-        own = plan.regrouped(plan.groups[self._rank :: self._world_size], self._batching)
-        with closing(self._workers.map(load, own, int(own.bytes.max()))) as batches:
-            for batch in batches:
-                for entry in batch["meta"]["skipped"]:
+        def load(batch: Batch) -> dict[str, Any]:
+            torch.get_num_threads()  # torch sets a thread up at its first call, which undoes limits
+            with openmp.limit(limits=1):  # for this thread alone
+                return to_device(assemble(batch), self._device) if self._device else assemble(batch)
+
+        with closing(self._workers.map(load, tasks, int(tasks.bytes.max()))) as contents:
+            for at, content in zip(range(0, len(own), together), contents, strict=True):
+                for entry in content["meta"]["skipped"]:
                     warnings.warn("left out {key}: {cause}".format(**entry), stacklevel=2)
-                if batch["keys"] or self._world_size > 1:  # ranks must stay in step
-                    yield batch
+                if together > 1:
+                    yield from _split(content, map(len, own[at : at + together]))
+                elif content["keys"] or self._world_size > 1:  # ranks must stay in step
+                    yield content
+
+    def _together(self, plan: Plan) -> int:
+        """How many batches to make as one: a small one takes more time in Python than in numpy."""
+        independent = self._recipe.per == "sample" and not (
+            self._skip_bad or plan.samples.has_masks
+        )
+        if (
+            independent
+            and (plan.sizes == plan.shapes[0]).all()
+            and (plan.shapes == plan.shapes[0]).all()
+        ):
+            return max(1, PIXELS_A_TASK // int(plan.pixels.max()))
+        return 1
 
     def _plan(self) -> Plan:
         if self._planned is None or self._planned[0] != self.epoch:
@@ -101,3 +128,8 @@ class BatchLoader:
                 plan = plan.regrouped(groups, self._batching)
             self._planned = self.epoch, plan
         return self._planned[1]
+
+
+def _split(content: dict[str, Any], counts: Iterable[int]) -> Iterator[dict[str, Any]]:
+    for start, stop in pairwise(accumulate(counts, initial=0)):
+        yield {key: value if key == "meta" else value[start:stop] for key, value in content.items()}

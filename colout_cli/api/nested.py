@@ -3,14 +3,13 @@
 import copy
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import fields, is_dataclass
-from itertools import accumulate
 from typing import Any, Literal
 
 import numpy as np
 import torch
 from PIL import Image
 
-from colout_cli.api.padding import largest_shape, paste, stack_padded
+from colout_cli.api.padding import paste, shapes_of, stack_padded
 
 Mode = Literal["stack", "concat"] | Callable[[list[Any]], Any]
 Pad = bool | Callable[[list[Any]], list[Any]]
@@ -75,20 +74,21 @@ def _all(items: Sequence[Any], kind: Any, name: str) -> Sequence[Any]:
 def _join(arrays: list[Any], mode: Mode, pad: Pad) -> Any:
     if callable(pad):
         arrays, pad = pad(arrays), False
+    if callable(mode) and not pad:
+        return mode(arrays)
+    shapes = shapes_of(arrays)
+    shape = shapes.max(axis=0).tolist()
     if callable(mode):
-        return mode(list(stack_padded(arrays, largest_shape(arrays))) if pad else arrays)
-    shape = largest_shape(arrays)
+        return mode(list(stack_padded(arrays, shapes, shape)))
     free = int(mode == "concat" and len(shape) > 0)  # the axis that is joined is never padded
-    if not pad and (
-        odd := [x for x in arrays if tuple(x.shape[free:]) != tuple(arrays[0].shape[free:])]
-    ):
-        shapes = f"{tuple(arrays[0].shape)} and {tuple(odd[0].shape)}"
-        raise ValueError(f"expected equal shapes, or pad=True, got {shapes}")
+    if not pad and (odd := (shapes != shapes[0])[:, free:].any(axis=1)).any():
+        found = f"{tuple(arrays[0].shape)} and {tuple(arrays[odd.argmax()].shape)}"
+        raise ValueError(f"expected equal shapes, or pad=True, got {found}")
     if not free:
-        return stack_padded(arrays, shape)
-    ends = list(accumulate(map(len, arrays)))
+        return stack_padded(arrays, shapes, shape)
+    ends = shapes[:, 0].cumsum().tolist()
     places = [
-        (slice(end - len(x), end), *map(slice, x.shape[1:]))
-        for x, end in zip(arrays, ends, strict=True)
+        (slice(end - own[0], end), *map(slice, own[1:]))
+        for own, end in zip(shapes.tolist(), ends, strict=True)
     ]
     return paste(arrays, (ends[-1], *shape[1:]), places)

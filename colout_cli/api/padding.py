@@ -1,6 +1,7 @@
 """Padding lists of arrays or tensors, which keep their kind, dtype, device and gradients."""
 
 from collections.abc import Sequence
+from itertools import chain
 from typing import Any, TypeVar
 
 import numpy as np
@@ -26,7 +27,7 @@ def pad_sequence(
     """Bring axis `dim` of every array to the longest one's length, or to `max_length` if less."""
     if not len(arrays):
         return []
-    shape = largest_shape(arrays)
+    shape = shapes_of(arrays).max(axis=0).tolist()
     if not -len(shape) <= dim < len(shape):
         raise ValueError(f"expected dim to be one of {len(shape)} axes, got {dim}")
     return _fitted(
@@ -45,23 +46,23 @@ def pad_all(
     """As `pad_sequence`, on every axis at once."""
     if not len(arrays):
         return []
-    lengths = dict(enumerate(largest_shape(arrays)))
+    lengths = dict(enumerate(shapes_of(arrays).max(axis=0).tolist()))
     return _fitted(arrays, lengths, max_length, left_pad, left_truncate, pad_value)
 
 
-def largest_shape(arrays: Sequence[Any]) -> tuple[int, ...]:
-    """Each axis's greatest length, among arrays of one kind, dtype and number of axes."""
-    first = arrays[0]
-    kind = torch.Tensor if isinstance(first, torch.Tensor) else np.ndarray
-    for array in arrays:
-        if not isinstance(array, kind):
-            raise TypeError(f"expected all arrays or all tensors, got {type(array).__name__}")
-        if array.dtype != first.dtype:
-            raise TypeError(f"expected one dtype, got {first.dtype} and {array.dtype}")
-    shapes = {tuple(array.shape) for array in arrays}
-    if len(set(map(len, shapes))) > 1:
-        raise ValueError(f"expected one number of axes, got the shapes {sorted(shapes)[:4]}")
-    return tuple(map(max, zip(*shapes, strict=True)))
+def shapes_of(arrays: Sequence[Any]) -> Array:
+    """A row for each of arrays of one kind, dtype and number of axes."""
+    if not len(arrays):
+        raise ValueError("expected at least one item, got an empty batch")
+    kind = torch.Tensor if isinstance(arrays[0], torch.Tensor) else np.ndarray
+    if odd := [array for array in arrays if not isinstance(array, kind)]:
+        raise TypeError(f"expected all arrays or all tensors, got {type(odd[0]).__name__}")
+    if len(dtypes := {array.dtype for array in arrays}) > 1:
+        raise TypeError(f"expected one dtype, got {' and '.join(sorted(map(str, dtypes)))}")
+    shapes = [array.shape for array in arrays]
+    if len(axes := set(map(len, shapes))) > 1:
+        raise ValueError(f"expected one number of axes, got {sorted(axes)}")
+    return np.fromiter(chain.from_iterable(shapes), np.int64).reshape(len(shapes), axes.pop())
 
 
 def paste(arrays: Sequence[A], shape: Sequence[int], places: Sequence[Any], value: float = 0) -> A:
@@ -78,9 +79,9 @@ def paste(arrays: Sequence[A], shape: Sequence[int], places: Sequence[Any], valu
     return whole  # type: ignore[no-any-return]
 
 
-def stack_padded(arrays: Sequence[A], shape: Sequence[int]) -> A:
-    """The arrays along a new first axis, each padded with zeros at its end to `shape`."""
-    places = [(at, *map(slice, array.shape)) for at, array in enumerate(arrays)]
+def stack_padded(arrays: Sequence[A], shapes: Array, shape: Sequence[int]) -> A:
+    """Arrays of `shapes` along a new first axis, each padded with zeros at its end to `shape`."""
+    places = [(at, *map(slice, own)) for at, own in enumerate(shapes.tolist())]
     return paste(arrays, (len(arrays), *shape), places)
 
 

@@ -16,16 +16,27 @@ PerChannel = float | Sequence[float] | torch.Tensor | Array
 def to_tensor(image: Array | Image.Image) -> torch.Tensor:
     """`H×W` or `H×W×C` to `C×H×W`. 8- and 16-bit pixels are scaled to 0..1, and others are not."""
     if isinstance(image, Image.Image):
-        visible = {"1": "L", "P": "RGBA" if image.has_transparency_data else "RGB", "PA": "RGBA"}
-        image = np.asarray(image.convert(visible[image.mode]) if image.mode in visible else image)
-    if not isinstance(image, np.ndarray):
+        planes = _planes(image)
+    elif not isinstance(image, np.ndarray):
         raise TypeError(f"expected a numpy array or a PIL image, got {type(image).__name__}")
-    if image.ndim not in (2, 3):
+    elif image.ndim not in (2, 3):
         raise ValueError(f"expected the shape H×W or H×W×C, got {image.shape}")
-    planes, dtype = np.atleast_3d(image).transpose(2, 0, 1), image.dtype.name
+    else:
+        planes = np.atleast_3d(image).transpose(2, 0, 1)
+    dtype = planes.dtype.name
     if dtype in FULL_SCALE:
         return torch.from_numpy(Conversion(dtype, "float32")(planes))
     return torch.from_numpy(planes.astype(dtype, order="C"))
+
+
+def _planes(image: Image.Image) -> Array:
+    visible = {"1": "L", "P": "RGBA" if image.has_transparency_data else "RGB", "PA": "RGBA"}
+    if image.mode in visible:
+        image = image.convert(visible[image.mode])
+    if image.mode != "RGB":
+        return np.atleast_3d(np.asarray(image)).transpose(2, 0, 1)
+    bands = b"".join(image.tobytes("raw", band) for band in "RGB")  # faster than transposing
+    return np.frombuffer(bands, np.uint8).reshape(3, image.height, image.width)
 
 
 def normalize(

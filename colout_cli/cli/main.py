@@ -1,6 +1,5 @@
 """The `colout` process: what is set for speed and for Ctrl-C, which a library must not touch."""
 
-import ctypes
 import gc
 import io
 import os
@@ -16,7 +15,6 @@ from types import FrameType
 from typing import NoReturn
 
 INTERRUPTED = 130
-M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 SECONDS_TO_TIDY_UP = 1.2
 
 
@@ -26,7 +24,6 @@ def main() -> NoReturn:
     os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", MKL_NUM_THREADS="1")
     # Collections take a fifth of `import torch`, and our own garbage holds few cycles.
     gc.set_threshold(2_000_000)
-    _keep_freed_memory()
     warnings.simplefilter("ignore")
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
@@ -41,13 +38,6 @@ def main() -> NoReturn:
     except KeyboardInterrupt:
         code = INTERRUPTED
     _leave(code)
-
-
-def _keep_freed_memory() -> None:
-    """glibc hands each freed image back to the kernel, and the next one faults it in again."""
-    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
-        mallopt(M_MMAP_THRESHOLD, 32 << 20)  # the most that glibc allows
-        mallopt(M_TRIM_THRESHOLD, 128 << 20)
 
 
 def _leave(code: int) -> NoReturn:

@@ -7,6 +7,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
+import numpy as np
 import psutil
 
 CGROUPS = Path("/sys/fs/cgroup")
@@ -47,6 +48,14 @@ def most_workers() -> int:
 
     limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
     return sys.maxsize if limit == resource.RLIM_INFINITY else max(1, (limit - 32) // 4)
+
+
+def keep_freed_memory() -> None:
+    """Have the allocator reuse the memory of freed images, rather than fault it in anew each time.
+
+    glibc hands a large block back to the kernel unless it has seen a larger one freed, up to 32 MB.
+    """
+    np.empty(31 << 20, np.uint8)
 
 
 def free_disk(path: Path) -> int:

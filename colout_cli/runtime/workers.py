@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from colout_cli.errors import ColoutError
-from colout_cli.runtime.machine import most_workers, usable_cores, usable_memory
+from colout_cli.runtime.machine import keep_freed_memory, most_workers, usable_cores, usable_memory
 from colout_cli.runtime.progress import Progress
 
 Task = TypeVar("Task", bound=Sized)
@@ -39,6 +39,7 @@ class Workers:
     ) -> None:
         self.count = min(count or usable_cores(), most_workers())
         self.progress = progress or Progress()
+        keep_freed_memory()
         self.fork = fork and sys.platform == "linux"
         self.prefetch = prefetch
         """Whether even one worker runs ahead of the caller."""

@@ -8,7 +8,17 @@ from torchvision import transforms
 from torchvision.transforms import v2
 
 from colout_cli import BatchLoader, ColOutTransform, PaddingCollater, open_dataset
-from tests.helpers import assert_same, chw, colout, cut_short, load_all, save, unpadded, write
+from tests.helpers import (
+    assert_same,
+    chw,
+    colout,
+    cut_short,
+    load_all,
+    noise,
+    save,
+    unpadded,
+    write,
+)
 
 
 def keys_of(batches):
@@ -31,6 +41,13 @@ def test_epoch_zero_equals_collate(imgs):
         seed=4,
     )
     assert len(loader) == 5 and loader.classes == ["cat", "dog"]
+    assert_same(list(loader), load_all("batches"))
+
+
+def test_small_batches_that_are_made_together_equal_collate():
+    torch.save((torch.tensor(noise(5000, 28, 28)), torch.arange(5000) % 7), "a.pt")
+    colout("collate a.pt --batch-size 128 --p-row .2 --normalize mnist --pad-mask")
+    loader = BatchLoader("a.pt", 128, p_row=0.2, normalize="mnist", pad_mask=True)
     assert_same(list(loader), load_all("batches"))
 
 
