@@ -9,7 +9,9 @@ from benchmarks.corpus import Corpus
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("data", type=Path)
-parser.add_argument("--only", nargs="+", help="job names, or start, growth, functions, loaders")
+parser.add_argument(
+    "--only", nargs="+", help="job names, or start, growth, functions, loaders, training"
+)
 parser.add_argument("--repeats", type=int, default=3)
 parser.add_argument("--device", default="cpu", help="for the loaders")
 parser.add_argument("--scratch", type=Path, default=Path(".bench"), help="needs about 20 GB")
@@ -35,3 +37,7 @@ if wanted("functions") or wanted("loaders"):
         library.time_functions(corpus)
     if wanted("loaders"):
         library.time_loaders(corpus, arguments.device)
+if wanted("training"):
+    from benchmarks.training import time_training
+
+    time_training(corpus)

@@ -5,6 +5,7 @@ One DataLoader worker a core, 8-bit pixels for as long as possible, and saving f
 
 import gzip
 import os
+import shutil
 import sys
 from functools import partial
 from pathlib import Path
@@ -176,9 +177,11 @@ def sheet(root, out):
 
 
 def mnist(raw, out):
-    """torchvision's own download from a folder, then one labelled file a split."""
+    """torchvision verifies and unpacks copies of the archives; then one labelled file a split."""
     from torchvision.datasets import MNIST
 
+    shutil.copytree(raw, f"{out}/MNIST/raw", copy_function=shutil.copyfile)
+    os.chmod(f"{out}/MNIST/raw", 0o755)
     MNIST.mirrors = [Path(raw).absolute().as_uri() + "/"]
     for train in (True, False):
         dataset = MNIST(out, train, download=True)

@@ -22,8 +22,8 @@ def main() -> NoReturn:
     _stop_on_ctrl_c()
     # Workers are the parallelism; a thread pool in each would only compete with them.
     os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", MKL_NUM_THREADS="1")
-    # Collections take a fifth of `import torch`, and our own garbage holds few cycles.
-    gc.set_threshold(2_000_000)
+    # Frequent collections take a fifth of `import torch`.
+    gc.set_threshold(100_000)
     warnings.simplefilter("ignore")
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):

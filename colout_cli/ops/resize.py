@@ -39,7 +39,7 @@ def _interpolate(images: Array, size: Size, mode: str) -> Array:
     import torch
 
     if not images.flags.writeable or min(images.strides) < 0:  # torch takes neither
-        images = images.copy()
+        images = images.copy("K")
     resized = torch.nn.functional.interpolate(
         torch.from_numpy(images), size, mode=mode, antialias=mode == "bilinear"
     )

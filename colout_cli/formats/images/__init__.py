@@ -3,6 +3,7 @@
 import io
 import re
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import BinaryIO, TypeVar
 
 import numpy as np
@@ -99,8 +100,11 @@ def encode(image: Array, encoding: str, has_alpha: bool, quality: int) -> bytes 
 
 def _read(path: str, use: Callable[[Codec, BinaryIO], T], whole: bool = True) -> T:
     try:
-        with open(path, "rb", buffering=0 if whole else 4096) as stream:
-            file = io.BytesIO(stream.read()) if whole else stream
+        with (
+            open(path, "rb", buffering=0 if whole else 4096) as stream,
+            # Closing frees the bytes, which a decoder's reference cycles would keep for long.
+            io.BytesIO(stream.read()) if whole else nullcontext(stream) as file,
+        ):
             start = file.read(_SIGNATURE_BYTES)
             file.seek(0)
             for signature, codec in _CODECS:

@@ -40,16 +40,16 @@ def encode(image: Array, has_alpha: bool) -> bytes:
 
     colours = 3 if len(image) - has_alpha == 3 else 1
     extras = ["unspecified"] * (len(image) - has_alpha - colours) + ["unassalpha"] * has_alpha
-    file = io.BytesIO()
-    tifffile.imwrite(
-        file,
-        interleaved(image) if len(image) > 1 else image[0],
-        photometric="rgb" if colours == 3 else "minisblack",
-        planarconfig="contig" if len(image) > 1 else None,
-        extrasamples=extras or None,
-        metadata=None,
-    )
-    return file.getvalue()
+    with io.BytesIO() as file:
+        tifffile.imwrite(
+            file,
+            interleaved(image) if len(image) > 1 else image[0],
+            photometric="rgb" if colours == 3 else "minisblack",
+            planarconfig="contig" if len(image) > 1 else None,
+            extrasamples=extras or None,
+            metadata=None,
+        )
+        return file.getvalue()
 
 
 def _open(file: BinaryIO) -> "TiffFile":

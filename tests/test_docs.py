@@ -1,0 +1,66 @@
+import re
+import runpy
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+from tests.helpers import ROOT, colout, load_all, make_images, noise, save, write
+from tests.jobs.test_download import archives  # noqa: F401
+
+DOCS = ROOT / "docs"
+PAGES = [ROOT / "README.md", *sorted(DOCS.glob("*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL)
+
+
+def test_the_command_reference_is_current():
+    reference = runpy.run_path(str(DOCS / "generate.py"))["reference"]
+    assert (DOCS / "commands.md").read_text() == reference(), "run `make docs`"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target in re.findall(r"\]\(([^)#:]+)[)#]", page.read_text()):
+        assert (page.parent / target).exists()
+
+
+@pytest.mark.parametrize(
+    "code", [code for page in PAGES for code in blocks(page, "python")], ids=lambda _: ""
+)
+def test_python_examples_run(code):
+    shutil.copytree(ROOT / "sample_data", "sample_data")
+    colout("collate sample_data --pad")
+    exec(code, {})
+
+
+@pytest.mark.usefixtures("archives")
+def test_recipes_run():
+    for split, count in (("train", 8), ("val", 2)):
+        make_images(f"pets/{split}", count)
+    for key, pixels in make_images("photos", 3).items():
+        save(f"masks/{key}", pixels[..., 0] % 4)
+    save("lines/a.bin.png", noise(30, 200))
+    write("lines/a.gt.txt", "a line\n")
+    np.savez("unknown.npz", x_train=noise(9, 8, 8), x_test=noise(5, 8, 8), y_test=np.arange(5))
+    for line in "".join(blocks(DOCS / "recipes.md", "sh")).splitlines():
+        colout(line.removeprefix("colout ").replace("download", "download --mirror archives"))
+    [train], [val] = load_all("train"), load_all("val")
+    assert train["meta"]["mean"] == val["meta"]["mean"] and val["images"].shape == (2, 3, 224, 224)
+    assert load_all("line-batches")[0]["texts"] == ["a line"] and "masks" in load_all("segments")[0]
+    assert len(list(Path("pictures").glob("*/*.png"))) == 5
+
+
+def test_the_training_example_learns():
+    labels = torch.arange(640) % 2
+    images = torch.tensor(noise(640, 28, 28)) // 4
+    images[labels == 1, :14] += 150
+    for split in ("train", "test"):
+        Path("set", split).mkdir(parents=True)
+        torch.save((images, labels), f"set/{split}/a.pt")
+    train = runpy.run_path(str(DOCS / "train_mnist.py"))["train"]
+    assert train("set", epochs=5, p_row=0.15)[1] > 0.95
