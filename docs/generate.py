@@ -33,17 +33,17 @@ def reference():
                 if each.default is None or each.default is False
                 else f" Default: `{each.default}`."
             )
-            lines.append(
-                f"| {each.rich_help_panel or ''} | `{usage(each)}` | {each.help}{default} |"
-            )
+            written = usage(each, command.callback.__annotations__[each.name])
+            lines.append(f"| {each.rich_help_panel or ''} | `{written}` | {each.help}{default} |")
         lines.append("")
     return "\n".join(lines)
 
 
-def usage(parameter):
-    if parameter.param_type_name == "argument":
+def usage(parameter, annotation):
+    if not parameter.opts[0].startswith("-"):
         return parameter.metavar
-    value = parameter.metavar or r"\|".join(parameter.type.choices)
+    choices = re.findall(r"'(\w+)'", str(annotation.__origin__))  # those of a Literal
+    value = parameter.metavar or r"\|".join(choices)
     return f"{', '.join(parameter.opts)} {value}".strip()
 
 

@@ -126,7 +126,7 @@ def _refuse_coordinates(part: object) -> None:
     tv_tensors = sys.modules.get("torchvision.tv_tensors")  # none exist unless it is loaded
     if tv_tensors and isinstance(part, tv_tensors.BoundingBoxes | tv_tensors.KeyPoints):
         raise TypeError(
-            f"expected images and masks, got {type(part).__name__}, which ColOut cannot move with them"
+            f"expected images and masks, got {type(part).__name__}, which ColOut cannot move"
         )
 
 

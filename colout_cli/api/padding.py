@@ -81,8 +81,11 @@ def paste(arrays: Sequence[A], shape: Sequence[int], places: Sequence[Any], valu
 
 def stack_padded(arrays: Sequence[A], shapes: Array, shape: Sequence[int]) -> A:
     """Arrays of `shapes` along a new first axis, each padded with zeros at its end to `shape`."""
-    places = [(at, *map(slice, own)) for at, own in enumerate(shapes.tolist())]
-    return paste(arrays, (len(arrays), *shape), places)
+    return paste(arrays, (len(arrays), *shape), _rows(shapes))
+
+
+def _rows(shapes: Array) -> list[tuple[int | slice, ...]]:
+    return [(at, *map(slice, own)) for at, own in enumerate(shapes.tolist())]
 
 
 def _fitted(

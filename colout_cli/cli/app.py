@@ -57,7 +57,7 @@ def colout(
         ),
     ] = False,
 ) -> None:
-    """Drop random rows and columns from images, collate them into padded batches, and inspect the result."""
+    """Drop random rows and columns from images, collate padded batches, and inspect them."""
 
 
 @app.command(

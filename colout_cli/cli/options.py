@@ -1,4 +1,4 @@
-"""Options that commands share. Each function is one group, and builds the object that it stands for."""
+"""Options that commands share. Each function is a group, and builds what it stands for."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -144,7 +144,8 @@ def processing(
         Dtype | None,
         option(
             VALUES,
-            "uint8, uint16, float32, float16 or bfloat16. Default: the source's, or float32 once normalized.",
+            "uint8, uint16, float32, float16 or bfloat16. "
+            "Default: the source's, or float32 once normalized.",
             "TYPE",
         ),
     ] = None,

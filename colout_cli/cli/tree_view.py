@@ -56,7 +56,7 @@ def tree_lines(report: Report, width: int) -> Iterator[Text]:
     shown = [infos[node.path] for _, node in rows if node.type == "tensor"]
     tables = [_aligned([each.titles(), *map(each.cells, shown)]) for each in RICHEST_FIRST]
     spare = [width - 2 - max(map(len, table)) for table in tables]
-    # Where names fit beside no table, long ones get lines of their own, above the richest that fits.
+    # Where names fit beside no table, long ones get lines of their own.
     choice = next(
         (at for need in (longest, 4) for at, left in enumerate(spare) if left >= need), -1
     )
@@ -88,7 +88,8 @@ def tree_footer(report: Report, table: Table) -> None:
     tensors = report.tensors
     devices = ", ".join(dict.fromkeys(info.device for info in tensors if info.device))
     values = sum(math.prod(info.shape) for info in tensors)
-    total = f"{counted(len(tensors), 'tensor')}, {counted(values, 'value')}, {in_bytes(sum(i.bytes for i in tensors))}"
+    size = in_bytes(sum(info.bytes for info in tensors))
+    total = f"{counted(len(tensors), 'tensor')}, {counted(values, 'value')}, {size}"
     table.add_row("holds", plain(total + (f", saved from {devices}" if devices else "")))
     if any("complex" in info.dtype for info in tensors):
         table.add_row("", Text("statistics of complex tensors are of their magnitudes", "dim"))

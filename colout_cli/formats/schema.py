@@ -37,6 +37,7 @@ def _has_texts(*keys: str) -> _Check:
     )
 
 
+_DTYPES = ["bfloat16", *(np.dtype(code).name for code in "bBhHiIqQefdg")]
 _RECORD_FIELDS = {
     "version": lambda value: value == VERSION,
     "kind": _is(str),
@@ -55,7 +56,6 @@ _MANIFEST_FIELDS = {
     "folders": _is(dict),
     "inside_source": _is(bool),
 }
-_DTYPES = ["bfloat16", *(np.dtype(code).name for code in "bBhHiIqQefdg")]
 
 
 def is_ours(record: object, where: Path) -> bool:

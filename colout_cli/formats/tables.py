@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -54,8 +55,26 @@ def read_table(path: Path) -> list[Row]:
         if not file and (label or cells.get("text")):
             raise Unreadable(str(path), f"line {line} has no file name", _FIX)
         if file:
-            rows.append(Row(line, file, label or None, cells.get("text")))
+            rows.append(
+                Row(line, file, unicodedata.normalize("NFC", label) or None, cells.get("text"))
+            )
+    _check_spellings(rows, path)
+    if all(re.fullmatch(r"-?\d+(\.0)?", row.label) for row in rows if row.label):
+        # A column of integers with gaps becomes one of floats in pandas.
+        return [row._replace(label=row.label and row.label.removesuffix(".0")) for row in rows]
     return rows
+
+
+def _check_spellings(rows: list[Row], path: Path) -> None:
+    """`Cat` beside `cat` may be a slip or a class. Single letters are surely classes."""
+    seen: dict[str, Row] = {}
+    for row in {row.label: row for row in rows if len(row.label or "") > 1}.values():
+        plain = unicodedata.normalize("NFKC", row.label or "").casefold().rstrip(".")
+        if (other := seen.setdefault(plain, row)) is not row:
+            cause = (
+                f"lines {other.line} and {row.line} have the labels {other.label} and {row.label}"
+            )
+            raise Unreadable(str(path), cause, "Spell them alike, or name them more differently.")
 
 
 def write_table(path: Path, rows: Iterable[dict[str, object]]) -> None:
@@ -114,13 +133,17 @@ def _find_header(lines: list[str], path: Path) -> tuple[int, str, list[str]]:
     raise Unreadable(str(path), f"it has no header with known columns (it starts {first!r})", _FIX)
 
 
+def _no_value(constant: str) -> None:
+    """pandas and Python write NaN for a missing value."""
+
+
 def _json_records(text: str, path: Path) -> Iterator[tuple[int, dict[str, str]]]:
     roles: dict[tuple[str, ...], dict[str, int]] = {}
     for line, content in enumerate(text.split("\n"), 1):
         if not content.strip():
             continue
         try:
-            record = json.loads(content, parse_int=str, parse_float=str)
+            record = json.loads(content, parse_int=str, parse_float=str, parse_constant=_no_value)
         except (ValueError, RecursionError):
             record = None
         if not isinstance(record, dict):

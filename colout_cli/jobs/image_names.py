@@ -24,7 +24,7 @@ class Destination(NamedTuple):
 
 
 def choose_encodings(samples: Samples, sizes: Array, recipe: Recipe, wanted: str | None) -> Array:
-    """`wanted`, or else the source's own format where it can hold the result, or else PNG or TIFF."""
+    """`wanted`, or the source's own format where that holds the result, or PNG or TIFF."""
     dtypes = np.full(len(samples), recipe.dtype, object) if recipe.dtype else samples.dtypes
     plain = np.isin(samples.bands, (1, 3))
     fits = {

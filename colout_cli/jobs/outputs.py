@@ -24,7 +24,7 @@ def check_apart(output: Path, *inputs: Path | None) -> None:
     for each in filter(None, inputs):
         if each.resolve().is_relative_to(output.resolve()):
             raise UsageError(
-                f"The output {output} is, or holds, the input {each}, and inputs are never changed.",
+                f"The output {output} is or holds the input {each}, which is never changed.",
                 "Choose another -o.",
             )
 
@@ -175,7 +175,7 @@ class FolderOutput:
         return old.fingerprint == self.fingerprint and not (old.complete and self.overwrite)
 
     def _swap(self, old: Manifest, new: Manifest) -> None:
-        """Replace the old files by the staged ones. Killed at any point, the same command ends it."""
+        """Put the staged files in place. If this is killed, the same command ends it."""
         replace(old, complete=False).write(self.path)
         root = self.path.resolve()
         folders = [f for f in _folders(self.path, old.files) if f.resolve().is_relative_to(root)]

@@ -57,7 +57,7 @@ class Conversion:
         return cast(images, self.target)
 
     def overflows(self, low: Array, high: Array) -> bool:
-        """Whether a pixel between `low` and `high` (a value a channel) leaves the target's range."""
+        """Whether a pixel between `low` and `high` (by channel) leaves the target's range."""
         with np.errstate(all="ignore"):
             ends = np.stack([low, high]).astype(self.work_dtype)[..., None, None]
             return not (np.abs((ends - self.shift) / self.divisor) <= largest(self.target)).all()

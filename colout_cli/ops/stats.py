@@ -12,7 +12,7 @@ from colout_cli.ops.arrays import Array, full_scale, with_filler
 CHUNK = 1 << 16
 """Values at a time, so that the float64 copy stays in the processor's cache."""
 STRIDES = ((1 << 16, 1), (1 << 20, 31), (math.inf, 1021))
-"""How thinly values are sampled, by how many there have been. Primes meet every column of an image."""
+"""How thinly values are sampled, by how many there have been. Primes meet every column."""
 MOST_LEVELS = 1 << 18
 
 

@@ -57,7 +57,7 @@ class Drawn(NamedTuple):
 def draw_blocks(
     samples: Samples, recipe: Recipe, skipped: list[Unreadable] | None, streams: Array | None = None
 ) -> Iterator[Drawn]:
-    """Read and prepare the samples, and draw their lines: each by its own key, or from `streams`."""
+    """Read and prepare the samples, and draw their lines: by their keys, or from `streams`."""
     if recipe.shares and streams is None:
         streams = recipe.draws.per_sample(samples.keys, samples.copies)
     for stored in read_blocks(samples, skipped):

@@ -25,7 +25,7 @@ def checked_device(name: str) -> str:
     count = torch.cuda.device_count() if device.type == "cuda" else torch.mps.device_count()
     if (device.index or 0) >= count:
         raise ColoutError(
-            f"The device {name} is not available: torch {torch.__version__} sees {count} of its kind.",
+            f"The device {name} is not available: torch {torch.__version__} sees {count} such.",
             "Use --device cpu, or check the driver and the build of torch.",
         )
     if device.type == "cuda" and device.index is None:  # threads do not inherit the current one

@@ -23,7 +23,7 @@ class Reshape:
         )
 
     def __call__(self, sizes: Array) -> Array:
-        """New `N×2` sizes. Where the aspect is kept, the free side rounds down, as in torchvision."""
+        """New `N×2` sizes. A free side keeps the aspect and rounds down, as in torchvision."""
         if self.kind == "max_side":
             side = sizes.max(axis=1)
             return _scaled(sizes, np.minimum(side, int(self.size)), side)

@@ -78,7 +78,7 @@ def _cut(sequence: Array, sizes: Array, batch_size: int, max_pixels: int | None)
 
 
 def in_equal_shares(groups: list[Array], shares: int, drop: bool) -> list[Array]:
-    """A multiple of `shares` batches, by halving the largest ones, or if `drop` by losing the last."""
+    """A multiple of `shares` batches, by halving the largest, or if `drop` losing the last."""
     if drop and len(groups) >= shares:
         return groups[: len(groups) - len(groups) % shares]
     groups = list(groups)

@@ -17,7 +17,7 @@ _BY_COUNT = {1: "gray", 3: "rgb"}
 
 
 def inherit(settings: Settings, source: Source) -> tuple[Settings, tuple[Reshape, ...], Record]:
-    """Settings with their gaps filled from `--like`, the geometry to apply, and that output's record.
+    """The settings completed from `--like`, the geometry to apply, and that output's record.
 
     The source takes the earlier classes. What it has already been through is not done twice.
     """

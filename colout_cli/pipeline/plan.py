@@ -1,4 +1,4 @@
-"""The plan: which samples go into which file, at what shape. It is data, made from headers alone."""
+"""The plan: which samples go into which file, at what shape. It is made from headers alone."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -119,7 +119,7 @@ def plan_batches(source: Source, recipe: Recipe, batching: Batching) -> Plan:
     padded = _padded(sizes, batching)
     if batching.max_pixels and (large := padded.prod(axis=1) > batching.max_pixels).any():
         raise DataError(
-            f"{_described(samples, padded, large.argmax())} alone is over --max-pixels {batching.max_pixels}.",
+            f"{_described(samples, padded, large.argmax())} alone is over --max-pixels.",
             "Raise --max-pixels, or shrink the images with --max-side.",
         )
     fits_one = len(samples) <= (batching.batch_size or np.inf) and (
@@ -158,7 +158,7 @@ def check_plan(plan: Plan, recipe: Recipe, batching: Batching, memory: int) -> N
         )
     if batching.mask_pad_value is None and plan.padding > 0 and _has_binary_masks(plan.samples):
         raise DataError(
-            "The masks hold only 0 and 255, so the usual mask padding, 255, would read as foreground.",
+            "The masks hold only 0 and 255, so the usual padding, 255, would read as foreground.",
             "Give --mask-pad-value: 0 for background, or a value that your loss ignores.",
         )
 
@@ -219,8 +219,8 @@ def _truncated(sizes: Array, samples: Samples, batching: Batching) -> Array:
     else:
         fix += ", or say what to cut with --truncate."
     if large.any():
-        problem = f"{_described(samples, sizes, large.argmax())} is larger than --pad-to {batching.pad_to}."
-        raise DataError(problem, fix)
+        sample = _described(samples, sizes, large.argmax())
+        raise DataError(f"{sample} is larger than --pad-to {batching.pad_to}.", fix)
     return np.asarray(np.minimum(sizes, limit))
 
 

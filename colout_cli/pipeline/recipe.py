@@ -26,7 +26,7 @@ UNIT_RANGE_SLACK = 1e-3
 class Recipe:
     draws: Draws
     channels: str | None = None
-    """`gray`, `rgb`, `rgba`, or `bands` for all there are but alpha. None leaves each image as is."""
+    """`gray`, `rgb`, `rgba`, or `bands` for all there are but alpha. None leaves each as is."""
     chosen_channels: bool = False
     depth: str | None = None
     """The dtype that all images are brought to first. None leaves each as is."""
@@ -131,7 +131,7 @@ class Recipe:
     def overflow(self, where: str) -> DataError:
         assert self.dtype is not None
         return DataError(
-            f"Values of {where} would overflow {self.dtype}, which ends at {largest(self.dtype):g}.",
+            f"Values of {where} would overflow {self.dtype} (at most {largest(self.dtype):g}).",
             "Choose a wider --dtype, or normalize with a larger --std.",
         )
 

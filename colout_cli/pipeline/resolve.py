@@ -83,7 +83,7 @@ def _with_common_bands(recipe: Recipe, samples: Samples) -> Recipe:
     if len(counts) > 1:
         one, other = (_first(samples, samples.bands == count) for count in (counts[0], counts[-1]))
         raise DataError(
-            f"{one} and {other} have {counts[0]} and {counts[-1]} channels, which one tensor cannot hold.",
+            f"{one} and {other} have {counts[0]} and {counts[-1]} channels, unfit for one tensor.",
             "Keep them in separate folders.",
         )
     return replace(recipe, channels="bands", bands=counts[0])
@@ -103,8 +103,9 @@ def _with_dtype(recipe: Recipe, samples: Samples, dtype: str | None) -> Recipe:
     if (depth, dtype) == ("uint8", "uint16"):
         depth = "uint16"
     if dtype not in (None, depth) and not is_float(dtype or ""):
+        odd = _first(samples, samples.dtypes != dtype)
         raise DataError(
-            f"{_first(samples, samples.dtypes != dtype)} has {depth} pixels, which {dtype} cannot hold.",
+            f"{dtype} cannot hold the {depth} pixels of {odd}.",
             "Leave out --dtype, or choose float32.",
         )
     return replace(recipe, depth=depth, dtype=dtype or depth)
@@ -136,7 +137,7 @@ def _check_geometry(recipe: Recipe, samples: Samples, max_pixels: int) -> None:
             )
         if (large := sizes.prod(axis=1, dtype=float) > max_pixels).any():
             raise UsageError(
-                f"--resize {step.size} would take {_first(samples, large)} past {max_pixels:,} pixels.",
+                f"Resizing would take {_first(samples, large)} past {max_pixels:,} pixels.",
                 "Choose a smaller size, or raise --max-image-pixels.",
             )
 

@@ -95,7 +95,8 @@ def _duplicates(source: Source, samples: Samples, digests: Array) -> Iterator[Fi
                 "split-leak", first, message, "Keep it in one split, or scores will flatter."
             )
         elif len(labels) > 1:
-            message = f"{same}: a duplicate across the classes {some(list(map(source.class_name, labels)))}"
+            classes = some(list(map(source.class_name, labels)))
+            message = f"{same}: a duplicate across the classes {classes}"
             yield Finding("label-conflict", first, message, "Keep it in one class.")
         else:
             yield Finding(

@@ -175,7 +175,7 @@ def _describe_structure(
 
 
 def _known_values(source: Source, tree: object, surveyed: Survey) -> dict[str, Values]:
-    """The statistics of the images' tensor, from those of its channels: no padding, no second pass."""
+    """The images' tensor, from its channels' statistics: no padding, and no second pass."""
     name = source.samples.files[0].name
     tensor = node_at(tree, name)
     if not isinstance(tensor, Tensor) or tensor.dtype == "bool":

@@ -60,7 +60,7 @@ class Spread:
 
 @dataclass(kw_only=True)
 class TensorInfo(Values):
-    """For complex tensors the statistics are of magnitudes, and for sparse ones of stored values."""
+    """Statistics of complex tensors are of magnitudes, and of sparse ones of stored values."""
 
     name: str
     shape: list[int]

@@ -90,7 +90,7 @@ def findings(tree: Any, infos: list[TensorInfo], file: str) -> Iterator[Finding]
             names[tensor.storage] = name
     for storage, size in used.items():
         if storage[1] > 2 * size + 4096:
-            message = f"it is a view of {in_bytes(size)}, and drags a storage of {in_bytes(storage[1])} along"
+            message = f"a view of {in_bytes(size)} drags a storage of {in_bytes(storage[1])} along"
             yield Finding(
                 "large-storage", names[storage] or file, message, "Save tensor.clone() instead."
             )

@@ -32,7 +32,7 @@ class Join:
     orphans: list[str] = field(default_factory=list)
 
     def add(self, table: Path, named_by_user: bool = False) -> None:
-        """Paths count from the table's folder; in one that the user named, first from the source."""
+        """Paths count from the table's folder; if the user named it, first from the source."""
         base = os.path.relpath(table.parent, self.root)
         exact: dict[int, Row] = {}
         loose: dict[int, Row] = {}

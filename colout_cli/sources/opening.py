@@ -146,7 +146,7 @@ def _sort_out(
 def _as_written(
     source: Source, root: Path, names: list[str], outputs: dict[Path, Manifest]
 ) -> tuple[list[str], list[str]]:
-    """The files to read and the strays. Of an output, its manifest tells which and in what order."""
+    """The files to read and the strays. An output's manifest tells which, and their order."""
     present, listed = set(names), []
     for folder, manifest in outputs.items():
         if folder.is_relative_to(root) and manifest.record["kind"] != "images":

@@ -26,7 +26,7 @@ class Probed:
 
 def probe(source: Source, max_pixels: int, workers: Workers) -> None:
     """Fill in the sizes, channels and depths of the source's samples."""
-    samples, start, with_more_frames = source.samples, 0, []
+    samples, start, several = source.samples, 0, []
     workers.progress.start("Reading headers", len(samples))
     tasks = (samples[at : at + FILES_A_TASK] for at in range(0, len(samples), FILES_A_TASK))
     for part in workers.map(partial(_probe_files, max_pixels), tasks):
@@ -36,13 +36,13 @@ def probe(source: Source, max_pixels: int, workers: Workers) -> None:
         source.stamps.append(part.stamp)
         source.file_bytes += part.file_bytes
         source.unreadable += part.unreadable
-        with_more_frames += part.with_more_frames
+        several += part.with_more_frames
     if source.path.is_dir() and SHEET in samples.formats:  # an output, like any other
         source.samples = samples[samples.formats != SHEET]
-    if with_more_frames:
-        count = counted(len(with_more_frames), "file")
+    if several:
+        count = counted(len(several), "file")
         source.notes.append(
-            f"{count} with several frames or pages, of which the first is read: {some(with_more_frames)}"
+            f"{count} with several frames, of which the first is read: {some(several)}"
         )
 
 

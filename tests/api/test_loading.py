@@ -27,7 +27,8 @@ def keys_of(batches):
 
 def test_epoch_zero_equals_collate(imgs):
     colout(
-        "collate imgs --batch-size 5 --p-row .2 --copies 2 --pad-to x90 --max-side 60 --normalize auto --dtype float16 --seed 4"
+        "collate imgs --batch-size 5 --p-row .2 --copies 2 --pad-to x90 --max-side 60 "
+        "--normalize auto --dtype float16 --seed 4"
     )
     loader = BatchLoader(
         "imgs",

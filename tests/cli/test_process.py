@@ -60,12 +60,28 @@ def test_version_help_and_completion():
 @pytest.mark.parametrize(
     "options",
     [
-        "--p-row 1.5", "--p-row nan", "--p-row .1 --no-colout", "--resize big", "--resize 0x5", "--crop 5x",
-        "--mean .5", "--mean a --std 1", "--mean 0 --std 1 --normalize mnist", "--normalize mnist --dtype uint8",
-        "--batch-size 0", "--copies 0", "--truncate end", "--drop-last", "--pad-to 33x --pad-multiple 32",
-        "--layout XYZ", "--workers 0", "--order up", "--nope", "--batch-size 2 -o a.pt",
+        "--p-row 1.5",
+        "--p-row nan",
+        "--p-row .1 --no-colout",
+        "--resize big",
+        "--resize 0x5",
+        "--crop 5x",
+        "--mean .5",
+        "--mean a --std 1",
+        "--mean 0 --std 1 --normalize mnist",
+        "--normalize mnist --dtype uint8",
+        "--batch-size 0",
+        "--copies 0",
+        "--truncate end",
+        "--drop-last",
+        "--pad-to 33x --pad-multiple 32",
+        "--layout XYZ",
+        "--workers 0",
+        "--order up",
+        "--nope",
+        "--batch-size 2 -o a.pt",
     ],
-)  # fmt: skip
+)
 def test_a_wrong_call_exits_2(imgs, options):
     assert refused(f"collate imgs {options}", code=2)
 

@@ -47,6 +47,7 @@ def test_tables_as_people_save_them(name, content):
         ("t.csv", "file_name,text\na.png,one, two\n", "line 2 has 3 cells"),
         ("t.csv", 'file_name,text\na.png,"open\nb.png,x\n', "not valid CSV"),
         ("t.csv", "file_name,label\na.png,x\na.png,y\n", "lines 2 and 3"),
+        ("t.csv", "file_name,label\na.png,cat\nb.png,Cat\n", "labels cat and Cat"),
         ("t.csv", "file_name,label\n,x\n", "line 2 has no file name"),
         ("t.csv", "file_name,label\nz.png,x\n", "No row"),
         ("t.csv", "file_name,label,Label\na.png,x,y\n", "two columns"),
@@ -66,6 +67,19 @@ def test_plain_integers_are_the_ids():
     assert batch["labels"].tolist() == [10, 2] and len(batch["meta"]["classes"]) == 11
     write("t.csv", "file_name,label\na.png,20240131000\nb.png,2\n")
     assert collated("imgs --labels t.csv")["labels"].tolist() == [20240131000, 2]
+
+
+@pytest.mark.parametrize(
+    ("labels", "ids"),
+    [(("10.0", "NaN"), [10, -1]), (('"\u00e9"', '"e\u0301"'), [0, 0]), (('"a"', '"A"'), [1, 0])],
+)
+def test_labels_as_other_programs_write_them(labels, ids):
+    rows = (
+        f'{{"file_name": "{n}.png", "label": {label}}}\n'
+        for n, label in zip("ab", labels, strict=True)
+    )
+    write("t.jsonl", "".join(rows))
+    assert collated("imgs --labels t.jsonl")["labels"].tolist() == ids
 
 
 def test_what_does_not_match_is_reported():

@@ -31,7 +31,8 @@ def on_both(device, line):
     [
         "collate imgs --p-row .2 --pad-value 9 --pad-side center --pad-mask --batch-size 5",
         "collate imgs --p-row .2 --pad --normalize imagenet --batch-size 5 --masks masks",
-        "collate imgs --pad-value -2 --normalize imagenet --channels gray --dtype bfloat16 --batch-size 5",
+        "collate imgs --pad-value -2 --normalize imagenet --channels gray "
+        "--dtype bfloat16 --batch-size 5",
         "collate imgs --p-row .2 --pad-to 40x50 --truncate start --dtype float16 --batch-size 12",
         "collate imgs --p-row .2 --resize 30x30 --per batch --batch-size 4",
         "collate imgs --p-row .2 --pad-value 60000 --dtype uint16 --batch-size 4",

@@ -86,7 +86,8 @@ def test_many_halves_and_large_offsets_stay_exact():
 
 def test_every_dtype_and_kind_of_tensor():
     base = torch.linspace(0, 9, 70_000)
-    names = "bool uint8 int8 uint16 uint32 uint64 int64 float16 bfloat16 float64 float8_e4m3fn float8_e5m2 complex64"
+    names = "bool uint8 int8 uint16 uint32 uint64 int64 float16 bfloat16 float64"
+    names += " float8_e4m3fn float8_e5m2 complex64"
     tensors = {name: base.to(getattr(torch, name)) for name in names.split()}
     odd = {
         "scalar": torch.tensor(2.0),

@@ -106,7 +106,8 @@ def _load(file: Path | io.BytesIO, mapped: bool = False, legacy: bool = False) -
                     mappings.update(filled)
                 elif refused or unknown:
                     names = refused[1] if refused else some(sorted(unknown))
-                    problem = f"it is a {'legacy ' * legacy}file with {names} inside, which is not safe to load"
+                    kind = "legacy file" if legacy else "file"
+                    problem = f"it is a {kind} with {names} inside, which is not safe to load"
                     raise Unopened(problem, _RESAVE) from None
                 else:
                     raise ValueError("its pickle is not valid") from None
