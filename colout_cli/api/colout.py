@@ -34,7 +34,7 @@ def colout_batch(
     """
     _check(p_row, p_col, resize_target)
     image = _leading_image(x)
-    height, width = size = _size(image) or (0, 0)
+    height, width = size = size_of(image) or (0, 0)
     if not height or not width:
         raise ValueError(f"expected an image of at least 1×1 pixels, got {_described(image)}")
     if generator is None:
@@ -61,9 +61,9 @@ def colout_batch(
         _refuse_coordinates(part)
         if part is image and not led:
             led = True
-        elif resize_target is True and _size(part) not in (None, size):
+        elif resize_target is True and size_of(part) not in (None, size):
             raise ValueError(f"expected a target of size {height}×{width}, got {_described(part)}")
-        elif not resize_target or _size(part) != size:
+        elif not resize_target or size_of(part) != size:
             return part
         return _cut(part, rows, columns)
 
@@ -82,8 +82,10 @@ class ColOutTransform:
         _check(self.p_row, self.p_col, self.resize_target)
 
     def __call__(self, *inputs: Any) -> Any:
-        x = inputs[0] if len(inputs) == 1 else inputs
-        return colout_batch(x, self.p_row, self.p_col, self.resize_target)
+        if len(inputs) == 1:
+            return colout_batch(inputs[0], self.p_row, self.p_col, self.resize_target)
+        image, others = self((inputs[0], inputs[1:]))  # v2 passes any number of targets
+        return image, *others
 
 
 def _check(p_row: float, p_col: float, resize_target: object) -> None:
@@ -102,7 +104,7 @@ def _leading_image(x: object) -> Any:
             raise ValueError(f"expected an (image, target) pair, got {len(x)} items")
         image = x[0]
     elif isinstance(x, Mapping):
-        image = x.get("image", x.get("img", next(filter(_size, x.values()), x)))
+        image = x.get("image", x.get("img", next(filter(size_of, x.values()), x)))
     if type(image) is not torch.Tensor:
         _refuse_coordinates(image)
         if not isinstance(image, torch.Tensor | Image.Image):
@@ -110,7 +112,7 @@ def _leading_image(x: object) -> Any:
     return image
 
 
-def _size(part: object) -> tuple[int, ...] | None:
+def size_of(part: object) -> tuple[int, ...] | None:
     if isinstance(part, torch.Tensor | np.ndarray):
         return tuple(shape[-2:]) if len(shape := part.shape) >= 2 else None
     return part.size[::-1] if isinstance(part, Image.Image) else None

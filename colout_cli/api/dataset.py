@@ -1,6 +1,7 @@
 """Any source as a map-style dataset."""
 
 import os
+import re
 import sys
 import warnings
 from collections.abc import Callable
@@ -11,7 +12,7 @@ import numpy as np
 import torch
 from torch.utils.data import Dataset
 
-from colout_cli.api.colout import ColOutTransform
+from colout_cli.api.colout import ColOutTransform, size_of
 from colout_cli.api.options import refuse_others, take
 from colout_cli.ops.tensors import from_numpy
 from colout_cli.pipeline.plan import require_one_split
@@ -22,6 +23,11 @@ from colout_cli.sources.blocks import read_blocks
 from colout_cli.sources.opening import open_source
 from colout_cli.sources.options import ReadOptions
 from colout_cli.sources.samples import NO_LABEL, Source
+
+_MOVES_PIXELS = re.compile(
+    r"Random\w*(Flip|Rotation|Affine|Perspective|Crop)\(|(Elastic|Augment)\w*\("
+)
+"""torchvision's v1 transforms that can do so without a change of size."""
 
 
 class SourceDataset(Dataset[dict[str, Any]]):
@@ -94,10 +100,12 @@ def _with_mask(
     if v2 and isinstance(transform, v2.Transform):
         image, mask = transform(image, sys.modules["torchvision.tv_tensors"].Mask(mask))
         return image, mask.as_subclass(torch.Tensor)
-    image = transform(image)
-    if isinstance(image, torch.Tensor) and image.shape[-2:] != mask.shape:
+    if _MOVES_PIXELS.search(repr(transform)) or size_of(image := transform(image)) not in (
+        None,
+        mask.shape,
+    ):
         raise ValueError(
-            f"expected {transform!r} to keep the mask's size {tuple(mask.shape)}, got "
-            f"{tuple(image.shape[-2:])}; torchvision's v2 transforms change the mask alike"
+            f"expected a transform that leaves pixels beside their mask, got {transform!r}; "
+            "torchvision's v2 transforms move the mask alike"
         )
     return image, mask

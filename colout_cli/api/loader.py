@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 from itertools import accumulate, pairwise
 from typing import Any
 
@@ -22,10 +23,12 @@ from colout_cli.pipeline.plan import Batch, Plan, check_plan, plan_batches
 from colout_cli.pipeline.record import describe
 from colout_cli.pipeline.resolve import resolve
 from colout_cli.pipeline.settings import Batching, Settings
+from colout_cli.runtime.helpers import Helpers
 from colout_cli.runtime.workers import Workers
 from colout_cli.sources.options import ReadOptions
 
 PIXELS_A_TASK = 1 << 20
+MOST_LONE_THREADS = 2
 
 
 class BatchLoader:
@@ -64,11 +67,15 @@ class BatchLoader:
         recipe = resolve(settings, self._source, reading.max_image_pixels, uniform=True)
         self._recipe = replace(recipe, per=self._batching.per, device=self._device)
         self._planned: tuple[int, Plan] | None = None
+        self._helpers: Helpers | None = None
         self.epoch = 0
         """The epoch of the next pass."""
         self.classes = self._source.classes
         check_plan(self._plan(), self._recipe, self._batching, self._workers.memory())
         self._recipe = measured(self._recipe, self._source.samples, self._workers, skip_bad)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_helpers": None}
 
     def set_epoch(self, epoch: int) -> None:
         self.epoch = epoch
@@ -91,12 +98,15 @@ class BatchLoader:
         together = self._together(plan)
         joined = [np.concatenate(own[at : at + together]) for at in range(0, len(own), together)]
         tasks = plan.regrouped(joined, self._batching)
+        helpers = self._start_helpers(tasks)
         openmp = ThreadpoolController().select(user_api="openmp")
 
         def load(batch: Batch) -> dict[str, Any]:
             torch.get_num_threads()  # torch sets a thread up at its first call, which undoes limits
             with openmp.limit(limits=1):  # for this thread alone
-                return to_device(assemble(batch), self._device) if self._device else assemble(batch)
+                canvas = helpers.call(assemble.fill, batch) if helpers else assemble.fill(batch)
+                content = assemble.finish(batch.samples, canvas)
+                return to_device(content, self._device) if self._device else content
 
         with closing(self._workers.map(load, tasks, int(tasks.bytes.max()))) as contents:
             for at, content in zip(range(0, len(own), together), contents, strict=True):
@@ -106,6 +116,19 @@ class BatchLoader:
                     yield from _split(content, map(len, own[at : at + together]))
                 elif content["keys"] or self._world_size > 1:  # ranks must stay in step
                     yield content
+
+    def _start_helpers(self, tasks: Plan) -> Helpers | None:
+        """Between image files, Python runs for long enough that only a few threads can share it."""
+        room = int(tasks.bytes.max()) * 2
+        count = min(self._workers.count, len(tasks), self._workers.memory() // (2 * room))
+        if (
+            self._helpers is None
+            and self._source.is_images
+            and count > MOST_LONE_THREADS
+            and Helpers.possible()
+        ):
+            self._helpers = Helpers(count, room, partial(torch.set_num_threads, 1))
+        return self._helpers
 
     def _together(self, plan: Plan) -> int:
         """How many batches to make as one: a small one takes more time in Python than in numpy."""

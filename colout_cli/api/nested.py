@@ -73,7 +73,7 @@ def _all(items: Sequence[Any], kind: Any, name: str) -> Sequence[Any]:
 
 def _join(arrays: list[Any], mode: Mode, pad: Pad) -> Any:
     if callable(pad):
-        arrays, pad = pad(arrays), False
+        arrays, pad = pad(arrays) if arrays[0].ndim else arrays, False
     if callable(mode) and not pad:
         return mode(arrays)
     shapes = shapes_of(arrays)

@@ -64,9 +64,12 @@ def normalize(
 
 @dataclass(eq=False)
 class ToTensor:
-    """`to_tensor` as a transform."""
+    """`to_tensor` as a transform. A `C×H×W` tensor, as `open_dataset` gives, is only scaled."""
 
-    def __call__(self, image: Array | Image.Image) -> torch.Tensor:
+    def __call__(self, image: Array | Image.Image | torch.Tensor) -> torch.Tensor:
+        if isinstance(image, torch.Tensor):
+            white = FULL_SCALE.get(str(image.dtype).removeprefix("torch."))
+            return image.float() / white if white else image
         return to_tensor(image)
 
 

@@ -116,7 +116,7 @@ def collate(
     run: Running,
     display: Showing,
     output: Annotated[
-        Path | None, options.output("Default: batch.pt, or batches for several.", "PATH")
+        str | None, options.output("Default: batch.pt, or batches for several.", "PATH")
     ] = None,
 ) -> None:
     """Stack a source into .pt batches; with --p-row or --p-col, ColOut too."""

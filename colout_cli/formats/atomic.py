@@ -7,6 +7,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
+import xxhash
+
 from colout_cli.errors import ColoutError, cause_of
 
 TEMPORARY_SUFFIX = ".colout-tmp"
@@ -16,7 +18,9 @@ TEMPORARY_SUFFIX = ".colout-tmp"
 def writing(path: str | Path) -> Iterator[BinaryIO]:
     """A hidden file that takes the name `path` if the block ends well."""
     folder, name = os.path.split(path)
-    temporary = os.path.join(folder, f"{_prefix(name)}{secrets.token_hex(4)}{TEMPORARY_SUFFIX}")
+    temporary = os.path.join(
+        folder, f"{hidden_prefix(name)}{secrets.token_hex(4)}{TEMPORARY_SUFFIX}"
+    )
     try:
         with open(temporary, "xb", buffering=1 << 16) as file:
             yield file
@@ -40,12 +44,13 @@ def cannot_write(path: str | Path, error: OSError) -> ColoutError:
 
 def clear_temporaries(folder: Path, of: str | None = None) -> None:
     """Delete what killed writers left in `folder`: of one file's name, or of any."""
-    prefix = _prefix(of) if of else "."
+    prefix = hidden_prefix(of) if of else "."
     with suppress(FileNotFoundError), os.scandir(folder) as entries:
         for entry in entries:
             if entry.name.endswith(TEMPORARY_SUFFIX) and entry.name.startswith(prefix):
                 Path(entry).unlink(missing_ok=True)
 
 
-def _prefix(name: str) -> str:
-    return f".{name[:48]}."  # short enough for any file system's longest name
+def hidden_prefix(name: str) -> str:
+    """For files that go with `name`. It is short, since `name` may be as long as a name can be."""
+    return f".{xxhash.xxh3_64_hexdigest(os.fsencode(name))}."

@@ -6,6 +6,7 @@ import json
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator
+from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
@@ -22,6 +23,8 @@ _SPELLINGS = {
     "text": "text transcript transcription caption sentence groundtruth gt",
 }
 _TITLE_LINES = 30
+_OWN_QUOTE = re.compile(r'(?:^|\t)"(?:[^"\t\n]|"")*+"[^\t\n]', re.MULTILINE)
+"""A cell that starts with a quotation, and goes on after it."""
 _FIX = "Correct the table; it needs a `file_name` column, and `label` or `text`."
 
 
@@ -103,7 +106,15 @@ def _csv_records(text: str, path: Path) -> Iterator[tuple[int, dict[str, str]]]:
         if [name.strip().lower() for name in header].count(header[at].strip().lower()) > 1:
             raise Unreadable(str(path), f"it has two columns named {header[at]}", "Rename one.")
     spaced = separator != "\t" and all(name.startswith(" ") for name in header[1:])
-    reader = csv.reader(lines[start:], delimiter=separator, skipinitialspace=spaced, strict=True)
+    # Tab-separated files are often written without quoting, so a quote there may be a text's own.
+    literal = separator == "\t" and _OWN_QUOTE.search(text) is not None
+    reader = csv.reader(
+        lines[start:],
+        delimiter=separator,
+        skipinitialspace=spaced,
+        strict=True,
+        quoting=csv.QUOTE_NONE if literal else csv.QUOTE_MINIMAL,
+    )
     try:
         for cells in reader:
             line = start + reader.line_num
@@ -124,10 +135,11 @@ def _csv_records(text: str, path: Path) -> Iterator[tuple[int, dict[str, str]]]:
 
 def _find_header(lines: list[str], path: Path) -> tuple[int, str, list[str]]:
     """The header's line number, separator and names. Titles may stand above it."""
-    for number, line in enumerate(lines[:_TITLE_LINES], 1):
-        for separator in ",;\t":
+    for fewest_roles in (2, 1):
+        for (number, line), separator in product(enumerate(lines[:_TITLE_LINES], 1), ",;\t"):
             header = next(csv.reader([line[:100_000]], delimiter=separator), [])
-            if "file" in (columns := _columns(header)) and len(columns) > 1:
+            columns = _columns(header)
+            if "file" in columns and len(columns) >= fewest_roles and len(header) > 1:
                 return number, separator, header
     first = next((line.strip()[:80] for line in lines if line.strip()), "")
     raise Unreadable(str(path), f"it has no header with known columns (it starts {first!r})", _FIX)

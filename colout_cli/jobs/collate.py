@@ -1,5 +1,6 @@
 """`colout collate`."""
 
+import os
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,18 +12,20 @@ from colout_cli.pipeline.grouping import group
 from colout_cli.pipeline.plan import Plan, check_plan, plan_batches
 from colout_cli.pipeline.recipe import Recipe
 from colout_cli.pipeline.settings import Batching
+from colout_cli.sources.listing import is_image_name
 
 USUAL_BATCH_SIZE = 32
 
 
-def output_path(given: Path | None, batching: Batching) -> Path:
-    if batching.is_single:
-        return (
-            Path("batch.pt") if given is None else given / "batch.pt" if given.is_dir() else given
-        )
-    if given is not None and given.suffix == ".pt" and not given.is_dir():
+def output_path(given: str | None, batching: Batching) -> Path:
+    path = Path(given or ("batch.pt" if batching.is_single else "batches"))
+    if given and (path.is_dir() or given.endswith(("/", os.sep))):
+        return path / "batch.pt" if batching.is_single else path
+    if is_image_name(path.name):
+        raise UsageError(f"A batch is a .pt file, and -o {given} is named like an image.")
+    if path.suffix == ".pt" and not batching.is_single:
         raise UsageError(f"Several batches go into a folder, and -o {given} is named like a file.")
-    return given or Path("batches")
+    return path
 
 
 def collate(job: Job, batching: Batching) -> Summary:

@@ -10,7 +10,7 @@ from urllib.request import Request, build_opener
 
 from colout_cli.errors import ColoutError, cause_of, in_bytes
 from colout_cli.formats.atomic import writing
-from colout_cli.formats.impostors import impostor
+from colout_cli.formats.causes import impostor
 from colout_cli.runtime.progress import Progress
 from colout_cli.version import __version__
 

@@ -25,7 +25,7 @@ def fingerprint(
     chosen = asdict(settings) | {"p_row": p_row, "p_col": p_col, "colout": None, "like": like}
     chosen |= {"tensor": reading.tensor, "layout": reading.layout, **options}
     samples = source.samples
-    columns = (samples.keys, samples.labels, samples.texts)
+    columns = (samples.keys, samples.labels, samples.texts, samples.readable)
     inputs = [
         source.classes,
         source.record,
@@ -49,7 +49,7 @@ def mismatch(path: Path, old: Fingerprint, new: Fingerprint) -> DataError:
     ]
     reasons = [f"other settings ({'; '.join(changes)})"] if changes else []
     if old.get("inputs") != new["inputs"]:
-        reasons.append("other inputs (the source's files, labels or texts differ)")
+        reasons.append("other inputs (the source's readable files, labels or texts differ)")
     return DataError(
         f"{path} was made with {' and '.join(reasons)}.",
         "Add --overwrite to replace it, or choose another -o.",

@@ -11,7 +11,7 @@ from colout_cli.ops.arrays import FULL_SCALE, Array
 from colout_cli.pipeline.recipe import Recipe
 from colout_cli.sources.masks import IMAGES, MASKS
 from colout_cli.sources.samples import NO_LABEL, Samples, Source, split_suffix
-from colout_cli.sources.splits import NO_SPLIT, is_split
+from colout_cli.sources.splits import NO_SPLIT
 
 LONGEST_JPEG_SIDE = 65500
 _UNSAFE = re.compile(r'[/\\:*?"<>|\x00-\x1f\ud800-\udc7f\udd00-\udfff]|^\.')
@@ -44,7 +44,7 @@ def choose_encodings(samples: Samples, sizes: Array, recipe: Recipe, wanted: str
         raise DataError(
             f"{samples.keys[at]} would be {bands}x{sizes[at, 0]}x{sizes[at, 1]} {dtypes[at]}, "
             f"which {wanted.upper()} cannot hold.",
-            "Use --format tiff or --format pt.",
+            "Use --format tiff or --format pt; or --channels rgba, if the fourth channel is alpha.",
         )
     return np.full(len(samples), wanted, object)
 
@@ -114,11 +114,11 @@ def _class_folder(name: str, label: int, digits: int) -> str:
 
 
 def _under_images(name: str, split: str | None) -> str:
-    at = 0 if split in (None, NO_SPLIT) else name.index("/") + 1
+    at = len(f"{split}/") if name.startswith(f"{split}/") else 0
     return f"{name[:at]}{IMAGES}/{name[at:]}"
 
 
 def _mask_path(image: str) -> str:
     parts = split_suffix(image)[0].split("/")
-    parts[1 if is_split(parts[0]) else 0] = MASKS
+    parts[[part.lower() for part in parts].index(IMAGES)] = MASKS
     return "/".join(parts) + ".png"

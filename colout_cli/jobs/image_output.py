@@ -19,7 +19,7 @@ from colout_cli.jobs.summary import Summary
 from colout_cli.ops.arrays import Array
 from colout_cli.pipeline.cutting import draw_blocks
 from colout_cli.pipeline.plan import with_copies
-from colout_cli.pipeline.recipe import Recipe
+from colout_cli.pipeline.recipe import BANDS, Recipe
 from colout_cli.pipeline.record import describe, skipped_entries
 from colout_cli.sources.samples import NO_LABEL, Samples
 from colout_cli.sources.splits import augmented_only
@@ -72,7 +72,8 @@ class ImageOutput:
 
     def write(self) -> Summary:
         job = self.job
-        record = describe("images", job.source, self.recipe)
+        bands = BANDS.get(self.recipe.channels or "") or int(self.samples.bands.max())
+        record = describe("images", job.source, replace(self.recipe, bands=bands))
         fingerprint = job.fingerprint(
             self.recipe, format=self.encoding or "images", quality=self.quality
         )

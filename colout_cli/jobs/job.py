@@ -6,11 +6,11 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
-from colout_cli.errors import DataError
+from colout_cli.errors import DataError, counted
 from colout_cli.formats.schema import Manifest, Record
 from colout_cli.jobs.fingerprint import Fingerprint, fingerprint
 from colout_cli.jobs.options import Run
-from colout_cli.jobs.outputs import FolderOutput, check_apart, check_disk
+from colout_cli.jobs.outputs import FolderOutput, check_apart, check_disk, lies_in
 from colout_cli.jobs.summary import Status, Summary
 from colout_cli.ops.arrays import Array
 from colout_cli.pipeline.recipe import Recipe
@@ -92,6 +92,8 @@ class Job:
             notes=list(source.notes),
         )
         self._planned = samples
+        if recipe.channels not in (None, "rgba") and (count := int(samples.alpha.sum())):
+            self.summary.notes.append(f"{counted(count, 'image')} with alpha composited on white")
         if recipe.shares is None and (recipe.copies > 1 or recipe.per == "batch"):
             self.summary.notes.append(
                 "No ColOut ran, so no samples or copies were cut: give --p-row"
@@ -119,7 +121,7 @@ class Job:
 
         `prepare` does what slow work must come first, and gives the final form of `planned`.
         """
-        inside = self.output.resolve().is_relative_to(self.source.path.resolve())
+        inside = lies_in(self.output, self.source.path)
         output = FolderOutput(self.output, fingerprint, self.run.overwrite, inside)
         if done := output.current(files):
             if not self.run.dry_run:

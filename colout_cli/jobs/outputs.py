@@ -10,7 +10,12 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from colout_cli.errors import ColoutError, DataError, UsageError, in_bytes, some
-from colout_cli.formats.atomic import TEMPORARY_SUFFIX, cannot_write, clear_temporaries
+from colout_cli.formats.atomic import (
+    TEMPORARY_SUFFIX,
+    cannot_write,
+    clear_temporaries,
+    hidden_prefix,
+)
 from colout_cli.formats.schema import MANIFEST, Manifest
 from colout_cli.jobs.fingerprint import Fingerprint, mismatch
 from colout_cli.runtime.machine import free_disk
@@ -20,9 +25,14 @@ STAGING = ".colout-next"
 ELSEWHERE = "Choose another -o, or move it away yourself."
 
 
+def lies_in(path: Path, folder: Path) -> bool:
+    """Whether it does once symbolic links are followed."""
+    return Path(os.path.realpath(path)).is_relative_to(os.path.realpath(folder))
+
+
 def check_apart(output: Path, *inputs: Path | None) -> None:
     for each in filter(None, inputs):
-        if each.resolve().is_relative_to(output.resolve()):
+        if lies_in(each, output):
             raise UsageError(
                 f"The output {output} is or holds the input {each}, which is never changed.",
                 "Choose another -o.",
@@ -83,7 +93,7 @@ class FileOutput:
     @contextmanager
     def writing(self) -> Iterator[None]:
         folder, name = self.path.parent, self.path.name
-        with exclusive(self.path, folder / f".{name[:48]}.colout-lock"):
+        with exclusive(self.path, folder / f"{hidden_prefix(name)}colout-lock"):
             self.is_current()
             clear_temporaries(folder, name)
             yield
@@ -177,8 +187,7 @@ class FolderOutput:
     def _swap(self, old: Manifest, new: Manifest) -> None:
         """Put the staged files in place. If this is killed, the same command ends it."""
         replace(old, complete=False).write(self.path)
-        root = self.path.resolve()
-        folders = [f for f in _folders(self.path, old.files) if f.resolve().is_relative_to(root)]
+        folders = [f for f in _folders(self.path, old.files) if lies_in(f, self.path)]
         inside = set(folders)  # a linked folder leads to files that are not ours
         for file in (self.path / name for name in old.files):
             if file.parent in inside:

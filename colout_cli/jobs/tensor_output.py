@@ -1,6 +1,7 @@
 """Writing shards and batches."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
@@ -118,8 +119,9 @@ class TensorOutput:
 
 
 def _write_unless_there(assemble: "Assembler", threads: Workers | None, task: _Task) -> Written:
-    if task.path.exists():
-        return Written(task.path.stat().st_size, 1, _stored_record(task.path)["skipped"], [])
+    with suppress(Unreadable):  # absent, or damaged since
+        skipped = _stored_record(task.path)["skipped"]
+        return Written(task.path.stat().st_size, 1, skipped, [])
     return _write(assemble, threads, task)
 
 

@@ -9,6 +9,8 @@ def resize(images: Array, size: Size) -> Array:
     """Antialiased bilinear resampling at the pixels' own depth."""
     if images.shape[2:] == size:
         return images
+    if size[1] == 1:  # torch gives wrong values at this width, or fails
+        return _resize_to_column(images, size[0])
     bands, dtype = images.shape[1], images.dtype
     if len(images) == 1 and (pixels := with_filler(images[0])) is not None:
         images = pixels.transpose(2, 0, 1)[None]
@@ -18,6 +20,13 @@ def resize(images: Array, size: Size) -> Array:
     if dtype.kind != "f" and resized.dtype != dtype:
         resized = resized.round().clip(np.iinfo(dtype).min, np.iinfo(dtype).max)
     return resized.astype(dtype, copy=False)
+
+
+def _resize_to_column(images: Array, height: int) -> Array:
+    """Average across as a row, and resample down as two equal columns."""
+    lying = images.swapaxes(2, 3).repeat(2 if images.shape[2] == 1 else 1, axis=3)
+    means = resize(lying, (1, lying.shape[3])).swapaxes(2, 3)
+    return resize(means.repeat(2, axis=3), (height, 2))[..., :1]
 
 
 def resize_masks(masks: Array, size: Size) -> Array:

@@ -1,7 +1,7 @@
 """ColOut, normalization and padding on a torch device, a batch at a time."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 import numpy as np
 import torch
@@ -34,27 +34,30 @@ def checked_device(name: str) -> str:
 
 
 class Stage:
-    """Uncut pixels in their stored dtype, and the lines to keep, gathered in pinned memory."""
+    """Uncut pixels in their stored dtype, and the lines to keep, on their way to a device."""
 
     def __init__(self, device: str, shape: tuple[int, ...], dtype: str, size: Size) -> None:
         self.device = torch.device(device)
-        stored = getattr(torch, "float32" if dtype == "bfloat16" else dtype)
-        with _explained(device):
-            self.pixels = torch.empty(shape, dtype=stored, pin_memory=self.device.type == "cuda")
-        self.slots = self.pixels.numpy()
+        self.pixels = np.zeros(shape, "float32" if dtype == "bfloat16" else dtype)
         self.rows, self.columns = (np.full((shape[0], length), -1) for length in size)
 
     def put(
         self, positions: Array, images: Array, rows: Array, columns: Array, offset: Array
     ) -> None:
-        self.slots[positions, :, : images.shape[2], : images.shape[3]] = images
+        self.pixels[positions, :, : images.shape[2], : images.shape[3]] = images
         self.rows[positions, offset[0] : offset[0] + rows.shape[1]] = rows
         self.columns[positions, offset[1] : offset[1] + columns.shape[1]] = columns
 
     def render(self, conversion: Conversion, pad_value: float = 0) -> torch.Tensor:
         """The batch on the device. A line of -1 is padding."""
-        with _explained(str(self.device)):
-            pixels = self.pixels.to(self.device, non_blocking=self.device.type == "cuda")
+        # Pinning uses the thread's current GPU, which would otherwise be the first.
+        pins = self.device.type == "cuda"
+        with (
+            _explained(str(self.device)),
+            torch.cuda.device(self.device) if pins else nullcontext(),
+        ):
+            pixels = from_numpy(self.pixels)
+            pixels = (pixels.pin_memory() if pins else pixels).to(self.device, non_blocking=pins)
             rows, columns = (torch.from_numpy(a).to(self.device) for a in (self.rows, self.columns))
             images = gather_lines(pixels, rows.clamp(min=0)[:, None], columns.clamp(min=0)[:, None])
             if conversion.computes:

@@ -20,7 +20,7 @@ def group(
     else:
         luck = draws.hashes("order", names)
         sequence = luck.argsort(kind="stable")
-    if batching.drop_last and not batching.max_pixels:
+    if batching.drop_last:
         sequence = sequence[: count - count % batch_size]  # before bucketing: a random rest
     if order == "bucket" and len(sequence):
         typical = (batching.max_pixels or np.inf) / max(1, np.median(sizes.prod(axis=1)))
@@ -33,8 +33,6 @@ def group(
         short = [groups.pop()] if len(groups[-1]) < batch_size and not batching.max_pixels else []
         turns = draws.hashes("turn", (names[positions[0]] for positions in groups))
         groups = [groups[at] for at in turns.argsort(kind="stable")] + short
-    if batching.drop_last and batching.max_pixels and len(groups[-1]) < batch_size:
-        groups.pop()
     return groups
 
 

@@ -7,6 +7,7 @@ from typing import Any
 from colout_cli.errors import DataError
 from colout_cli.formats.schema import Manifest, Record, record_in
 from colout_cli.formats.tensors import load_tensors
+from colout_cli.ops.arrays import FULL_SCALE
 from colout_cli.pipeline.geometry import KINDS, Reshape
 from colout_cli.pipeline.settings import Settings
 from colout_cli.sources.labels import adopt_classes
@@ -22,36 +23,44 @@ def inherit(settings: Settings, source: Source) -> tuple[Settings, tuple[Reshape
     The source takes the earlier classes. What it has already been through is not done twice.
     """
     sizes = {kind: getattr(settings, kind) for kind in KINDS}
-    own = [Reshape(kind, str(size)) for kind, size in sizes.items() if size is not None]
+    own = [Reshape.of(kind, size) for kind, size in sizes.items() if size is not None]
     if settings.like is None:
         return settings, tuple(own), {}
-    record = _read_record(settings.like)
+    record, done = _read_record(settings.like), source.record or {"mean": None, "std": None}
     if source.labelled_by:
         adopt_classes(source, record["classes"], settings.like)
-    earlier, done = _geometry(record), _geometry(source.record)
-    if earlier[: len(done)] == done:
-        earlier = earlier[len(done) :]
-    geometry = [step for step in earlier if sizes[step.kind] is None]
-    if own:
-        geometry = sorted(geometry + own, key=lambda step: KINDS.index(step.kind))
     changes: dict[str, Any] = {
-        "channels": settings.channels
-        or chosen_channels(record)
-        or _BY_COUNT.get(record.get("channels") or 0),
-        "invert": settings.invert or _is_inverted(record) != _is_inverted(source.record),
+        "invert": settings.invert or _is_inverted(record) != _is_inverted(source.record)
     }
-    normalized_alike = source.record and all(
-        source.record.get(k) == record.get(k) for k in ("mean", "std")
-    )
-    if not (
-        settings.normalize
-        or settings.mean
-        or normalized_alike
-        or settings.dtype in ("uint8", "uint16")
-    ):
-        preset = next((step.get("preset") for step in _steps(record, "normalize")), None)
-        changes |= {"normalize": preset} if preset else {k: record.get(k) for k in ("mean", "std")}
-    return replace(settings, **changes), tuple(geometry), record
+    if done["mean"] and (done["mean"], done["std"]) != (record["mean"], record["std"]):
+        raise DataError(
+            f"{source.path} is already normalized, and not as {settings.like} is.",
+            "Start from the original source.",
+        )
+    if not done["mean"]:
+        changes["channels"] = (
+            settings.channels or chosen_channels(record) or _BY_COUNT.get(record["channels"])
+        )
+        if not (settings.normalize or settings.mean or settings.dtype in FULL_SCALE):
+            preset = next((step.get("preset") for step in _steps(record, "normalize")), None)
+            changes |= {"normalize": preset} if preset else {k: record[k] for k in ("mean", "std")}
+    geometry = _merged(_geometry(record), _geometry(source.record), own)
+    return replace(settings, **changes), geometry, record
+
+
+def _merged(earlier: list[Reshape], done: list[Reshape], own: list[Reshape]) -> tuple[Reshape, ...]:
+    """The earlier steps not `done` yet, with the user's `own` in the place of their kind."""
+    for step in done:
+        if step in earlier:
+            earlier.remove(step)
+    for step in own:
+        same = [at for at, each in enumerate(earlier) if each.kind == step.kind]
+        later = [
+            at for at, each in enumerate(earlier) if KINDS.index(each.kind) > KINDS.index(step.kind)
+        ]
+        place = (same[-1:] or later or [len(earlier)])[0]
+        earlier[place : place + bool(same)] = [step]
+    return tuple(earlier)
 
 
 def chosen_channels(record: Record | None) -> str | None:
@@ -80,13 +89,7 @@ def _steps(record: Record | None, *kinds: str) -> list[dict[str, Any]]:
 
 
 def _geometry(record: Record | None) -> list[Reshape]:
-    steps = [Reshape(step["step"], str(step.get("size"))) for step in _steps(record, *KINDS)]
-    for step in steps:  # as if the user had given it
-        size: Any = (
-            int(step.size) if step.kind == "max_side" and step.size.isdecimal() else step.size
-        )
-        Settings(**{step.kind: size})
-    return steps
+    return [Reshape.of(step["step"], step.get("size")) for step in _steps(record, *KINDS)]
 
 
 def _is_inverted(record: Record | None) -> bool:

@@ -154,10 +154,11 @@ class Recipe:
                     "per": self.per,
                 }
             )
-        if self.mean is not None:
+        normalizes = self.mean is not None or self.measures
+        if normalizes:
             steps.append(
                 {"step": "normalize", "mean": self.mean, "std": self.std, "preset": self.preset}
             )
-        if self.dtype != ("float32" if self.mean else self.depth):
+        if self.dtype != ("float32" if normalizes else self.depth):
             steps.append({"step": "dtype", "to": self.dtype})
         return steps

@@ -39,6 +39,12 @@ def resolve(settings: Settings, source: Source, max_pixels: int, uniform: bool |
             f"{odd} has bands that are neither grey nor RGB, so it cannot become {channels}.",
             "Leave out --channels to keep its bands.",
         )
+    was_normalized = source.record and source.record["mean"]
+    if channels and was_normalized and (samples.bands + samples.alpha != BANDS[channels]).any():
+        raise DataError(
+            f"{source.path} is already normalized by channel, so it cannot become {channels}.",
+            "Leave out --channels, or start from the original source.",
+        )
     if recipe.invert and (odd := _first(samples, ~np.isin(samples.dtypes, list(FULL_SCALE)))):
         raise DataError(
             f"--invert needs 8- or 16-bit pixels, and {odd} has none.", "Leave out --invert."

@@ -81,7 +81,7 @@ class Settings:
         """The shares of rows and columns to drop, if ColOut runs."""
         if self.p_row is None and self.p_col is None and not (self.colout and self.like is None):
             return None
-        p_row, p_col = (DEFAULT_P if p is None else float(p) for p in (self.p_row, self.p_col))
+        p_row, p_col = (DEFAULT_P if p is None else float(str(p)) for p in (self.p_row, self.p_col))
         return p_row, p_col
 
 
@@ -115,8 +115,8 @@ class Batching:
             raise UsageError(f"--pad-to {self.pad_to} is no multiple of {self.pad_multiple}.")
         if self.truncate and not self.pad_to:
             raise UsageError("--truncate needs --pad-to, the size to cut to.")
-        if self.drop_last and not self.batch_size:
-            raise UsageError("--drop-last needs --batch-size.")
+        if self.drop_last and (self.max_pixels or not self.batch_size):
+            raise UsageError("--drop-last needs batches of one length: --batch-size, alone.")
 
     @property
     def pads(self) -> bool:

@@ -9,8 +9,8 @@ from colout_cli.formats.tensors import LeftUnopened
 from colout_cli.ops.arrays import Array
 from colout_cli.reports.report import Finding, Report
 from colout_cli.reports.survey import NOT_READ, Survey
+from colout_cli.sources.parts import NoImages
 from colout_cli.sources.samples import NO_LABEL, Samples, Source, distinct
-from colout_cli.sources.tensor_files import NoImages
 
 PROBLEMS = frozenset(
     [

@@ -18,9 +18,9 @@ from colout_cli.reports.survey import Survey, survey
 from colout_cli.runtime.workers import Workers
 from colout_cli.sources.opening import list_source, nothing_in
 from colout_cli.sources.options import ReadOptions
+from colout_cli.sources.parts import NoImages
 from colout_cli.sources.samples import NO_LABEL, Samples, Source, distinct
 from colout_cli.sources.splits import is_train
-from colout_cli.sources.tensor_files import NoImages
 
 ALWAYS_CHECKED_BYTES = 1 << 30
 """Checksums of larger sources are verified only on request, as that reads them twice."""
@@ -41,20 +41,35 @@ def inspect(path: Path, options: ReadOptions, workers: Workers, check: bool) -> 
         return report
     if path.is_dir() and not (len(source.samples) or source.unreadable or source.defects):
         raise nothing_in(source)
-    report.bytes = source.file_bytes
+    without_images = [
+        e.where for e in source.unreadable if isinstance(e, NoImages) and path.is_dir()
+    ]
+    source.tensor_files += [path.absolute() / name for name in without_images]
+    report.bytes = source.file_bytes + sum((path / name).stat().st_size for name in without_images)
     report.kind = (
         "images" if source.is_images else source.record["kind"] if source.record else "tensors"
     )
     report.steps = source.record["steps"] if source.record else []
     findings.add(report, *findings.of_source(source))
-    if check or source.file_bytes <= ALWAYS_CHECKED_BYTES:
+    if check or report.bytes <= ALWAYS_CHECKED_BYTES:
         _verify_checksums(report, source, workers)
     surveyed = _survey(report, source, workers) if source.samples.readable.any() else None
     if not source.is_images:
         _describe_files(report, source)
         if path.is_file():
             _describe_structure(report, source, options.tensor or "", surveyed, workers)
+        else:
+            for name in without_images:
+                _check_values(report, path, name, workers)
     return report
+
+
+def _check_values(report: Report, folder: Path, name: str, workers: Workers) -> None:
+    """Look for defects in a checkpoint that lies in the folder."""
+    tree = load_tensors(folder / name).tree
+    infos = structure.describe_tensors(folder / name, tree, "", {}, workers)
+    for finding in structure.findings(tree, infos, ""):
+        findings.add(report, replace(finding, where=f"{name} {finding.where}".strip()))
 
 
 def _verify_checksums(report: Report, source: Source, workers: Workers) -> None:
@@ -67,7 +82,8 @@ def _verify_checksums(report: Report, source: Source, workers: Workers) -> None:
         if failed:
             message = f"the checksum of {some(failed)} is wrong, so some values are damaged"
             findings.add(
-                report, Finding("checksum", path.name, message, "Copy or make the file again.")
+                report,
+                Finding("checksum", path.name, message, "Delete it, and copy or make it again."),
             )
 
 

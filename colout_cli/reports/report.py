@@ -60,7 +60,7 @@ class Spread:
 
 @dataclass(kw_only=True)
 class TensorInfo(Values):
-    """Statistics of complex tensors are of magnitudes, and of sparse ones of stored values."""
+    """Statistics of complex tensors are of magnitudes."""
 
     name: str
     shape: list[int]

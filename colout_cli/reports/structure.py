@@ -53,7 +53,7 @@ def describe_tensors(
 ) -> list[TensorInfo]:
     """Every tensor below `node`. Those whose values are `known` are not read again."""
     tensors = dict(tensors_in(node, name))
-    due = {key: t for key, t in tensors.items() if key not in known and t.raw.dtype.kind in "biufc"}
+    due = {key: t for key, t in tensors.items() if key not in known and t.is_numeric}
     tallies = {key: Tally() for key in due}
     values = dict(known)
     workers.progress.start("Measuring", sum(tensor.raw.nbytes for tensor in due.values()), "bytes")
@@ -61,6 +61,10 @@ def describe_tensors(
         for key, tally, is_last in results:
             tallies[key].merge(tally)
             if is_last:
+                if due[key].device != "meta":  # what a sparse tensor does not store
+                    tallies[key].add_counts(
+                        np.array([math.prod(due[key].shape) - due[key].raw.size])
+                    )
                 whole = due[key].dtype.startswith(("int", "uint", "bool"))
                 values[key] = Values.of(tallies.pop(key), whole=whole)
     return [

@@ -61,14 +61,14 @@ def _shown(image: Array, alpha: bool, record: Record | None, like: Array | None 
     )
     finite = whole[np.isfinite(whole)]
     low, high = (finite.min(), finite.max()) if finite.size else (0, 1)
-    if low < -0.05 or high > 1.05:
+    if low < -0.05 or high > 1.05 or (image.dtype == np.uint16 and high < 0.25):  # as 12 bits in 16
         values = (values - low) / ((high - low) or 1)
     return interleaved((np.nan_to_num(values).clip(0, 1) * 255).round().astype(np.uint8))
 
 
 def _visible(image: Array, alpha: bool, record: Record | None) -> Array:
     values = image / np.float32(full_scale(image))
-    if record and record.get("mean") and len(record["mean"]) == len(image):
+    if record and record["mean"] and len(record["mean"]) == len(image):
         values = values * np.reshape(record["std"], (-1, 1, 1)) + np.reshape(
             record["mean"], (-1, 1, 1)
         )

@@ -33,8 +33,7 @@ class Cluster(Workers):
                 "--cluster needs Dask, which is not installed.",
                 'Install the extra, in your clone of colout: pip install ".[cluster]"',
             ) from None
-        for name in ("distributed", "tornado", "asyncio"):  # they log tracebacks of what we report
-            logging.getLogger(name).setLevel(logging.CRITICAL)
+        logging.disable()  # Dask's loggers print tracebacks of what we report in a line
         self.address = address
         try:
             self.client = self.dask.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)

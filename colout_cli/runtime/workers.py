@@ -114,10 +114,10 @@ class Workers:
 def _forked(count: int) -> Executor:
     from concurrent.futures import ProcessPoolExecutor
 
-    return ProcessPoolExecutor(count, multiprocessing.get_context("fork"), _follow_parent)
+    return ProcessPoolExecutor(count, multiprocessing.get_context("fork"), follow_parent)
 
 
-def _follow_parent() -> None:
+def follow_parent() -> None:
     """Leave Ctrl-C to the parent, and never outlive it, even if it is killed."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     parent = multiprocessing.parent_process()

@@ -16,8 +16,9 @@ from colout_cli.sources.options import ReadOptions
 from colout_cli.sources.stacks import Stack
 
 _IMAGES = ("images", "image", "imgs", "img", "data", "x")
-_LABELS = ("labels", "label", "targets", "target", "y")
-_MASKS = ("masks", "mask")
+LABELS = ("labels", "label", "targets", "target", "y")
+MASKS = ("masks", "mask")
+_TEXTS = ("texts", "text", "transcripts", "captions")
 _WEIGHTS = ("weight", "bias")
 
 
@@ -29,7 +30,7 @@ def find_stack(path: Path, tree: Any, options: ReadOptions, labels: Any) -> tupl
     layout = options.layout
     if isinstance(node, Tensor):
         layout = infer_layout(node.shape, layout, _length(labels))
-    stack = Stack(path, name, layout, _sibling(tree, name, _MASKS), narrowed=_is_bytes(node))
+    stack = Stack(path, name, layout, _sibling(tree, name, MASKS), narrowed=_is_bytes(node))
     if stack.masks and not _masks_fit(stack, node, node_at(tree, stack.masks)):
         raise DataError(
             f"`{stack.masks}` is not one plane of integers for each image", "Reshape it."
@@ -42,7 +43,13 @@ def find_stack(path: Path, tree: Any, options: ReadOptions, labels: Any) -> tupl
 def label_values(node: Any, count: int) -> Array:
     """`count` integer ids or names."""
     if isinstance(node, list):
-        values = np.array([item.numbers() if isinstance(item, Tensor) else item for item in node])
+        items = [item.numbers() if isinstance(item, Tensor) else item for item in node]
+        if (
+            not all(_is_one_label(item) or isinstance(item, float | Tensor) for item in node)
+            or len(set(map(np.shape, items))) > 1
+        ):
+            raise DataError("its labels are not one an image", "Give each image one label.")
+        values = np.array(items)
     else:
         values = node.numbers() if isinstance(node, Tensor) else np.array(node)
     if values.ndim == 2 and values.shape[1] > 1 and _is_one_hot(values):
@@ -51,7 +58,7 @@ def label_values(node: Any, count: int) -> Array:
         shape = "x".join(map(str, values.shape)) or "one"
         raise DataError(f"it has {count:,} images and {shape} labels", "Give each image one label.")
     if values.dtype.kind in "US":
-        return values.astype(str).reshape(-1)
+        return _as_text(values).reshape(-1)
     if (
         values.dtype.kind not in "biuf"
         or not ((values >= -1) & (values < 2**62)).all()
@@ -61,6 +68,28 @@ def label_values(node: Any, count: int) -> Array:
             "its labels are not class ids", "Store whole numbers from 0, or -1 for none."
         )
     return values.astype(np.int64).reshape(-1)
+
+
+def texts_beside(tree: Any, name: str, count: int) -> list[str] | None:
+    if (key := _sibling(tree, name, _TEXTS)) is None:
+        return None
+    node = node_at(tree, key)
+    texts = (
+        _as_text(node.raw).tolist()
+        if isinstance(node, Tensor) and node.raw.dtype.kind in "US"
+        else node
+    )
+    if not isinstance(texts, list) or len(texts) != count:
+        return None  # a remark on the whole file
+    return texts if all(isinstance(text, str | None) for text in texts) else None
+
+
+def _as_text(values: Array) -> Array:
+    return (
+        np.strings.decode(values, "utf-8", "surrogateescape")
+        if values.dtype.kind == "S"
+        else values
+    )
 
 
 def class_names(tree: Any) -> list[str]:
@@ -73,7 +102,7 @@ def words(name: str) -> tuple[str, ...]:
     return tuple(re.split(r"[\W_]", name.lower().removesuffix(".gz")))
 
 
-def label_names(name: str, roles: Iterable[str] = _LABELS) -> Iterator[tuple[str, ...]]:
+def partner_names(name: str, roles: Iterable[str]) -> Iterator[tuple[str, ...]]:
     """The `words` of the names that go with `name`: `y_train` for `x_train`."""
     parts = tuple("idx1" if word == "idx3" else word for word in words(name))
     for at in reversed(range(len(parts))):
@@ -91,12 +120,12 @@ def _choose(tree: Any, wanted: str | None) -> str:
             raise DataError(f"`{wanted}` {problem}", f"Choices for --tensor: {listed or 'none'}.")
         return wanted
     usual = [name for name in found if set(words(name.rpartition(".")[2])) & set(_IMAGES)]
-    others = [name for name in found if words(name)[-1] not in _LABELS + _MASKS + _WEIGHTS]
+    others = [name for name in found if words(name)[-1] not in LABELS + MASKS + _WEIGHTS]
     others = [name for name in others if not name or name in usual or _has_room(found[name])]
     deep = [
         name for name in others if not isinstance(found[name], Tensor) or len(found[name].shape) > 2
     ]
-    exact = [name for name in usual if name.lower() in _IMAGES]
+    exact = [name for name in usual if name.lower() in _IMAGES or name in deep]
     best = exact or [name for name in usual if name in others] or deep or others
     if len(best) == 1:
         return best[0]
@@ -160,9 +189,11 @@ def _labels_for(tree: Any, name: str) -> Any:
     node, parent = node_at(tree, name), node_at(tree, name.rpartition(".")[0])
     if isinstance(node, list) and isinstance(node[0], list):
         return [label for _, label in node]
+    if isinstance(parent, dict) and list(parent) == ["arr_0", "arr_1"]:  # np.savez(file, x, y)
+        parent = list(parent.values())
     if name and _is_pair(parent) and parent[0] is node:
         return parent[1]
-    labels = _sibling(tree, name, _LABELS)
+    labels = _sibling(tree, name, LABELS)
     return node_at(tree, labels) if labels else None
 
 
@@ -171,8 +202,13 @@ def _sibling(tree: Any, name: str, roles: tuple[str, ...]) -> str | None:
     beside = {
         words(key.rpartition(".")[2]): key for key, _ in children(node_at(tree, above), above)
     }
-    wanted = [*label_names(own, roles), *((role,) for role in roles)]
-    return next((beside[key] for key in wanted if key in beside and beside[key] != name), None)
+    wanted = [*partner_names(own, roles), *((role,) for role in roles)]
+    found = [beside[key] for key in wanted if key in beside and beside[key] != name]
+    if not found and own.lower() in _IMAGES and roles is LABELS:  # `fine_labels`, say
+        found = [key for parts, key in beside.items() if parts[-1] in ("labels", "targets")]
+        if len(found) > 1:
+            raise DataError(f"its labels could be any of {some(found)}", "Rename one to `labels`.")
+    return found[0] if found else None
 
 
 def _length(labels: Any) -> int | None:

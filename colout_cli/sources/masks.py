@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
+from typing import NamedTuple
 
 from colout_cli.errors import DataError, Unreadable
 from colout_cli.sources.listing import Listing, is_image_name
@@ -10,6 +11,17 @@ from colout_cli.sources.samples import split_suffix
 from colout_cli.sources.splits import is_split
 
 IMAGES, MASKS = "images", "masks"
+
+
+class Place(NamedTuple):
+    """What the files of one folder are. Paths are relative, with a final slash."""
+
+    role: str
+    """`IMAGES`, `MASKS`, or `other` for what lies beside those two."""
+    tree: str
+    """The folder's path without its `images/`, which is neither a split nor a class."""
+    images: str = ""
+    masks: str | None = None
 
 
 class MaskFolder:
@@ -23,8 +35,9 @@ class MaskFolder:
         for name in filter(is_image_name, Listing(folder)):
             self.by_stem[split_suffix(name)[0]].append(name)
 
-    def find(self, name: str, key: str) -> str:
-        """The path of the mask for the image `key`, whose path among the images is `name`."""
+    def find(self, key: str, *names: str) -> str:
+        """The path of the mask for the image `key`, under the first of `names` that has any."""
+        name = next((each for each in names if split_suffix(each)[0] in self.by_stem), names[0])
         stem = split_suffix(name)[0]
         found = self.by_stem.get(stem, [])
         if len(found) == 1 or name in found:
@@ -33,17 +46,29 @@ class MaskFolder:
         raise Unreadable(key, f"it {cause} in {self.folder}", "Give each image one mask.")
 
 
-def paired_folders(names: Iterable[str]) -> dict[str, str]:
-    """Each `images/` and the `masks/` beside it, at the top or in a split, with final slashes."""
-    levels: dict[str, dict[str, str]] = defaultdict(dict)
-    for *folders, _ in (name.split("/", 2) for name in names):
-        above = ""
-        for folder in folders:
-            levels[above][folder.lower()] = f"{above}{folder}/"
-            if not is_split(folder):
-                break
-            above = f"{folder}/"
-    return {at[IMAGES]: at[MASKS] for at in levels.values() if IMAGES in at and MASKS in at}
+def folder_of(name: str) -> str:
+    return name[: name.rfind("/") + 1]
+
+
+def places_of(names: Iterable[str]) -> dict[str, Place]:
+    """For each folder of `names`, where it stands to an `images/` and the `masks/` beside it."""
+    folders = set(map(folder_of, names))
+    below: dict[str, dict[str, str]] = defaultdict(dict)
+    for folder in folders:
+        for above, part in _steps(folder):
+            below[above][part.lower()] = f"{above}{part}/"
+
+    def place(folder: str) -> Place:
+        for above, part in [*_steps(folder), (folder, "")]:
+            there, role = below.get(above, {}), part.lower()
+            is_alone = list(there) == [IMAGES] == [role] and (not above or is_split(above[:-1]))
+            if is_alone or (IMAGES in there and MASKS in there):
+                tree = above + folder[len(above) + len(part) + 1 :]
+                role = role if role in (IMAGES, MASKS) else "other"
+                return Place(role, tree, there[IMAGES], there.get(MASKS))
+        return Place(IMAGES, folder)
+
+    return {folder: place(folder) for folder in folders}
 
 
 def masks_beside(folder: Path) -> Path | None:
@@ -54,3 +79,9 @@ def masks_beside(folder: Path) -> Path | None:
                 if (found := masks / folder.relative_to(images)).is_dir():
                     return found
     return None
+
+
+def _steps(folder: str) -> list[tuple[str, str]]:
+    """Each folder on a path, after the path to it."""
+    parts = folder.split("/")[:-1]
+    return [("".join(f"{each}/" for each in parts[:at]), part) for at, part in enumerate(parts)]

@@ -23,8 +23,8 @@ from colout_cli.sources.listing import (
 from colout_cli.sources.options import ReadOptions
 from colout_cli.sources.probe import probe
 from colout_cli.sources.samples import Defect, Source
-from colout_cli.sources.splits import is_split
-from colout_cli.sources.tensor_files import fill_from_tensors, without_twins
+from colout_cli.sources.splits import are_splits, is_split
+from colout_cli.sources.tensor_files import TensorFiles, without_twins
 
 
 def open_source(
@@ -86,7 +86,7 @@ def list_source(
             "Store the masks in the tensor file, under the key `masks`.",
         )
     else:
-        fill_from_tensors(source, root, tensors, options, workers.progress)
+        TensorFiles(source, root, tensors, options).fill(names, workers.progress)
     return source
 
 
@@ -122,8 +122,12 @@ def _sort_out(
     source: Source, root: Path, names: list[str], outputs: dict[Path, Manifest]
 ) -> list[str]:
     """Decide whether a folder is one of images or of tensor files, and return the latter."""
-    if any(is_split(name.partition("/")[0]) for name in names if "/" in name):
-        names[:] = [name for name in names if not name.lower().startswith("raw/")]
+    folders = {name.partition("/")[0] for name in names if "/" in name}
+    raw = tuple(f"{folder}/" for folder in folders if folder.lower() == "raw")
+    if raw and are_splits([folder for folder in folders if folder.lower() != "raw"]):
+        if count := sum(name.startswith(raw) and is_image_name(name) for name in names):
+            source.notes.append(f"{counted(count, 'image')} in raw/, beside the splits, not read")
+        names[:] = [name for name in names if not name.startswith(raw)]
     images = list(filter(is_image_name, names))
     tensors = [name for name in names if not is_image_name(name) and has_tensor_name(name)]
     if manifest := outputs.get(root):

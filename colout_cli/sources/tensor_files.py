@@ -1,75 +1,118 @@
-"""Tensor files as a source: our own shards and batches, and other people's files."""
+"""Tensor files as one source."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Any
 
-import numpy as np
-
-from colout_cli.errors import DataError, Unreadable
-from colout_cli.formats.schema import Record, record_in
-from colout_cli.formats.tensors import has_tensor_name, load_tensors
-from colout_cli.formats.tensors.tree import Tensor, node_at, tensors_in
-from colout_cli.ops.arrays import Array
+from colout_cli.errors import DataError, Unreadable, counted, some
+from colout_cli.formats.tensors import has_tensor_name
 from colout_cli.runtime.progress import Progress
 from colout_cli.sources import foreign
-from colout_cli.sources.labels import Join, numbered, set_labels
-from colout_cli.sources.layout import as_nchw
+from colout_cli.sources.joining import join_tables
+from colout_cli.sources.labels import numbered, set_labels
+from colout_cli.sources.masks import folder_of, places_of
 from colout_cli.sources.options import ReadOptions
-from colout_cli.sources.probe import check_pixels
+from colout_cli.sources.parts import Part, read_part
 from colout_cli.sources.samples import NO_LABEL, Samples, Source
 from colout_cli.sources.splits import NO_SPLIT, split_of_tensor_file
-from colout_cli.sources.stacks import Stack
 
 
-class NoImages(Unreadable):
-    """A sound file in which no images can be told apart."""
+class TensorFiles:
+    """Fills a source from the tensor files `names` below `root`."""
 
+    def __init__(self, source: Source, root: Path, names: list[str], options: ReadOptions) -> None:
+        self.source, self.root, self.names, self.options = source, root, names, options
+        self.is_one_file = source.path.is_file()
+        given = options.labels
+        self.given_tensor = given if given and has_tensor_name(given.name) else None
+        self.files_in = cache(_files_by_words)
 
-@dataclass
-class _Part:
-    samples: Samples
-    classes: list[str] = field(default_factory=list)
-    """Names for its labels, if it has them."""
-    record: Record | None = None
+    def fill(self, others: list[str], progress: Progress) -> None:
+        """`others` names the folder's other files, among which a table may be."""
+        source = self.source
+        if not self.is_one_file:
+            self._refuse_mask_files()
+        parts = self._read(progress)
+        source.samples = Samples.join([part.samples for part in parts.values()])
+        if self.is_one_file or set(source.splits) == {NO_SPLIT}:
+            source.samples.splits[:] = None
+        _merge_records(source, list(parts.values()))
+        _merge_classes(source, list(parts.values()), set(self._sibling_classes(parts)))
+        if not source.labelled_by and not source.record:
+            _label_by_folders(source, parts)
+        keys = source.samples.keys.tolist()
+        if len(keys) == len(parts) and not source.record:  # tables name such files without a row
+            keys = list(parts)
+        join_tables(
+            source, self.root, keys, others, None if self.given_tensor else self.options.labels
+        )
 
-
-def fill_from_tensors(
-    source: Source, root: Path, names: list[str], options: ReadOptions, progress: Progress
-) -> None:
-    """Fill the source from the tensor files `names` below `root`."""
-    given = options.labels
-    given_tensor = given if given and has_tensor_name(given.name) else None
-    beside = cache(
-        lambda folder: {foreign.words(p.name): p for p in sorted(folder.iterdir(), reverse=True)}
-    )
-    label_files = {name: given_tensor or _labels_beside(root / name, beside) for name in names}
-    taken = {
-        (path.parent.resolve(), foreign.words(path.name)) for path in label_files.values() if path
-    }
-    parts = []
-    progress.start("Opening files", len(names), "files")
-    for name in names:
-        path = root / name
-        if not taken or (path.parent.resolve(), foreign.words(path.name)) not in taken:
+    def _read(self, progress: Progress) -> dict[str, Part]:
+        label_files = {name: self.given_tensor or self._beside(name) for name in self.names}
+        taken = {_identity(path) for path in label_files.values() if path}
+        parts = {}
+        progress.start("Opening files", len(self.names), "files")
+        for name, label_file in label_files.items():
+            path = self.source.path if self.is_one_file else self.root / name
             try:
-                parts.append(_read_part(source, path, name, label_files[name], options))
+                if not taken or _identity(path) not in taken:
+                    parts[name] = read_part(path, name, label_file, self.options)
+                    parts[name].samples.splits[:] = split_of_tensor_file(name)
             except Unreadable as error:
-                if source.path.is_file():
+                if self.is_one_file:
                     raise
-                source.unreadable.append(type(error)(name, error.cause, error.fix))
-        progress.advance(1)
-    source.samples = Samples.join([part.samples for part in parts])
-    if source.path.is_file() or set(source.splits) == {NO_SPLIT}:
-        source.samples.splits[:] = None
-    _merge_records(source, parts)
-    _merge_classes(source, parts)
-    if given and not given_tensor:
-        join = Join(root, source.samples.keys.tolist())
-        join.add(given.absolute(), named_by_user=True)
-        join.apply(source)
+                self.source.unreadable.append(type(error)(name, error.cause, error.fix))
+            progress.advance(1)
+        parts = self._without_own_batches(parts)
+        for name in parts:
+            self._stamp(name, label_files[name])
+        return parts
+
+    def _refuse_mask_files(self) -> None:
+        places = places_of(self.names)
+        for name in self.names:
+            if places[folder_of(name)].masks or self._beside(name, foreign.MASKS):
+                raise DataError(
+                    f"{self.source.path} has masks in tensor files of their own, beside {name}.",
+                    "Save both in one file, as `images` and `masks`, or name the images alone.",
+                )
+
+    def _without_own_batches(self, parts: dict[str, Part]) -> dict[str, Part]:
+        """A single batch among other files is an output that was written into its source."""
+        own = [
+            name for name, part in parts.items() if part.record and part.record["kind"] == "batch"
+        ]
+        if not 0 < len(own) < len(parts):
+            return parts
+        self.source.notes.append(
+            f"{counted(len(own), 'batch')} of colout's own not read: {some(own)}"
+        )
+        return {name: part for name, part in parts.items() if name not in own}
+
+    def _stamp(self, name: str, label_file: Path | None) -> None:
+        self.source.tensor_files.append(self.root / name)
+        for status in (each.stat() for each in (self.root / name, label_file) if each):
+            self.source.stamps.append(f"{name!a} {status.st_size} {status.st_mtime_ns}".encode())
+            self.source.file_bytes += status.st_size
+
+    def _beside(self, name: str, roles: tuple[str, ...] = foreign.LABELS) -> Path | None:
+        path = self.root / name
+        found = (
+            self.files_in(path.parent).get(each) for each in foreign.partner_names(path.name, roles)
+        )
+        return next(filter(None, found), None)
+
+    def _sibling_classes(self, parts: dict[str, Part]) -> Iterator[str]:
+        """For `val.npz` with words as labels, those of `train.npz`, so that their ids agree."""
+        for name, part in parts.items() if self.is_one_file else ():
+            if part.labels_are_words and split_of_tensor_file(name) != NO_SPLIT:
+                for other in (path.name for path in self.files_in(self.root).values()):
+                    if has_tensor_name(other) and split_of_tensor_file(other) != NO_SPLIT:
+                        with suppress(Unreadable):  # its labels file, say
+                            yield from read_part(
+                                self.root / other, other, self._beside(other), self.options
+                            ).classes
 
 
 def without_twins(names: list[str]) -> list[str]:
@@ -83,126 +126,26 @@ def without_twins(names: list[str]) -> list[str]:
     return list(first.values())
 
 
-def _labels_beside(
-    path: Path, beside: Callable[[Path], dict[tuple[str, ...], Path]]
-) -> Path | None:
-    found = (beside(path.parent).get(name) for name in foreign.label_names(path.name))
-    return next(filter(None, found), None)
+def _files_by_words(folder: Path) -> dict[tuple[str, ...], Path]:
+    return {foreign.words(path.name): path for path in sorted(folder.iterdir(), reverse=True)}
 
 
-def _read_part(
-    source: Source, path: Path, name: str, label_file: Path | None, options: ReadOptions
-) -> _Part:
-    source.tensor_files.append(path)
-    shown = source.path if source.path.is_file() else path
-    file = load_tensors(shown)
-    for status in (each.stat() for each in (path, label_file) if each):
-        source.stamps.append(
-            f"{name} {status.st_size} {status.st_mtime_ns}".encode(errors="replace")
-        )
-        source.file_bytes += status.st_size
-    record = record_in(file.tree, shown)
-    if record and options.tensor in (None, "images"):
-        part = _own_part(path, file.tree, record)
-    else:
-        labels = load_tensors(label_file).tree if label_file else None
-        try:
-            layout = options.layout or (
-                "NHW" if file.format == "idx" and len(file.tree.shape) == 3 else None
-            )
-            stack, labels = foreign.find_stack(
-                path, file.tree, ReadOptions(tensor=options.tensor, layout=layout), labels
-            )
-            part = _foreign_part(stack, file.tree, name.removesuffix(".gz"), labels)
-        except DataError as error:
-            raise NoImages(str(shown), error.problem, error.fix) from None
-    samples = part.samples
-    samples.formats[:], samples.splits[:] = file.format, split_of_tensor_file(name)
-    largest = samples.sizes.prod(axis=1).argmax()
-    size = (int(samples.sizes[largest, 0]), int(samples.sizes[largest, 1]))
-    check_pixels(str(shown), size, int(samples.bands[largest]), options.max_image_pixels)
-    return part
+def _identity(path: Path) -> object:
+    return path.parent.resolve(), foreign.words(path.name)
 
 
-def _describe(stack: Stack, node: Any, keys: Callable[[int], list[str]]) -> Samples:
-    if isinstance(node, Tensor):
-        count, *shape = as_nchw(node.raw, stack.layout or "NCHW").shape
-        shapes, dtypes = np.array([shape]), [stack.dtype(node)]
-    else:
-        items = [stack.item(entry) for entry in node]
-        if any(len(view) != 1 for _, view in items):
-            raise DataError(
-                "an item of its list is not one image", "Give its layout with --layout."
-            )
-        count, shapes = len(items), np.array([view.shape[1:] for _, view in items])
-        dtypes = [stack.dtype(tensor) for tensor, _ in items]
-    return Samples.of(
-        keys(count),
-        files=stack,
-        rows=np.arange(count),
-        sizes=shapes[:, 1:],
-        bands=shapes[:, 0],
-        dtypes=dtypes,
-        masks=True if stack.masks else None,
-    )
+def _label_by_folders(source: Source, parts: dict[str, Part]) -> None:
+    """`cat/1.npy` is of the class `cat`, as an image would be."""
+    names: list[str | None] = []
+    for name, part in parts.items():
+        folders = [each for each in name.split("/")[:-1] if each != part.samples.splits[0]]
+        names += [folders[0] if folders else None] * len(part.samples)
+    if among := sorted(set(filter(None, names))):
+        set_labels(source, names, among, known=among)
 
 
-def _foreign_part(stack: Stack, tree: Any, name: str, labels: Any) -> _Part:
-    samples = _describe(
-        stack, node_at(tree, stack.name), lambda n: [f"{name}#{row}" for row in range(n)]
-    )
-    if labels is None:
-        return _Part(samples)
-    values, classes = foreign.label_values(labels, len(samples)), foreign.class_names(tree)
-    if values.dtype.kind == "U":
-        names, values = np.unique(values, return_inverse=True)
-        classes = names.tolist()
-    samples.labels[:] = values
-    return _Part(samples, classes if values.max() < len(classes) else [])
-
-
-def _own_part(path: Path, tree: dict[str, Any], record: Record) -> _Part:
-    try:
-        images, masks, keys = tree["images"], tree.get("masks"), tree["keys"]
-        sizes, offsets = (
-            _integers(tree["sizes"], len(keys), 2),
-            _integers(tree["offsets"], len(keys), 2),
-        )
-        padded = isinstance(images, Tensor) and bool((sizes != images.shape[2:]).any())
-        layout = "NCHW" if isinstance(images, Tensor) else "CHW"
-        stack = Stack(path, "images", layout, "masks" if masks else None, padded)
-        samples = _describe(stack, images, lambda _: keys)
-        planes = [(*t.shape[:-3], *t.shape[-2:]) for _, t in tensors_in(images)]
-        fits = (sizes > 0) & (offsets >= 0) & (offsets + sizes <= samples.sizes)
-        texts = tree.get("texts", [None] * len(keys))
-        if not (
-            fits.all()
-            and (padded or (sizes == samples.sizes).all())
-            and (not masks or [mask.shape for _, mask in tensors_in(masks)] == planes)
-            and all(isinstance(key, str) for key in keys)
-            and all(isinstance(text, str | None) for text in texts)
-            and len(texts) == len(keys)
-        ):
-            raise ValueError
-        samples.sizes[:], samples.texts[:] = sizes, texts
-        if "labels" in tree:
-            samples.labels[:] = _integers(tree["labels"], len(keys))
-        if samples.labels.min() < NO_LABEL or 0 < len(record["classes"]) <= samples.labels.max():
-            raise ValueError
-    except (KeyError, ValueError, TypeError, AttributeError, IndexError):
-        cause = "it is damaged (its images, sizes, keys and labels do not agree)"
-        raise Unreadable(str(path), cause, "Make the file again.") from None
-    return _Part(samples, record["classes"], record)
-
-
-def _integers(tensor: Tensor, *shape: int) -> Array:
-    if tensor.dtype != "int64" or tensor.shape != shape:
-        raise ValueError
-    return tensor.raw
-
-
-def _merge_records(source: Source, parts: list[_Part]) -> None:
-    def units(part: _Part) -> object:
+def _merge_records(source: Source, parts: list[Part]) -> None:
+    def units(part: Part) -> object:
         return (
             part.record
             and part.record.get("mean")
@@ -219,13 +162,13 @@ def _merge_records(source: Source, parts: list[_Part]) -> None:
     source.record = parts[0].record if parts else None
 
 
-def _merge_classes(source: Source, parts: list[_Part]) -> None:
+def _merge_classes(source: Source, parts: list[Part], more: set[str]) -> None:
     """Ids stay as they are where the files agree on them; otherwise classes are matched by name."""
     labelled = [part for part in parts if part.classes or part.samples.labels.max() > NO_LABEL]
     if not labelled:
         return
     first = labelled[0].classes
-    if all(part.classes == first for part in labelled):
+    if all(part.classes == first for part in labelled) and more <= set(first):
         source.classes = first or numbered(int(source.samples.labels.max()))
         source.labelled_by = (
             "ids" if source.classes == numbered(len(source.classes) - 1) else "names"
@@ -237,4 +180,4 @@ def _merge_classes(source: Source, parts: list[_Part]) -> None:
         for label in part.samples.labels.tolist()
     ]
     among = {name for part in parts for name in part.classes} | set(filter(None, names))
-    set_labels(source, names, among)
+    set_labels(source, names, among | more)

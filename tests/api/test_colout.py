@@ -116,6 +116,7 @@ def test_the_transform_in_compose_v1_and_v2():
     ):
         assert (type(cut), type(mask)) == (tv_tensors.Image, tv_tensors.Mask)
         assert mask.shape == (10, 15) and torch.equal(cut[2], mask)
+    assert chain(image, tv_tensors.Mask(image[2]), 7)[2] == 7
     boxes = tv_tensors.BoundingBoxes([[0, 0, 5, 5]], format="XYXY", canvas_size=(20, 20))
     for target in (boxes, {"boxes": boxes}, tv_tensors.KeyPoints([[1, 1]], canvas_size=(20, 20))):
         with pytest.raises(TypeError, match="cannot move"):

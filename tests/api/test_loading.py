@@ -1,3 +1,5 @@
+import gc
+import multiprocessing
 import pickle
 import threading
 
@@ -7,7 +9,14 @@ from torch.utils.data import DataLoader
 from torchvision import transforms
 from torchvision.transforms import v2
 
-from colout_cli import BatchLoader, ColOutTransform, PaddingCollater, open_dataset
+from colout_cli import (
+    BatchLoader,
+    ColoutError,
+    ColOutTransform,
+    PaddingCollater,
+    ToTensor,
+    open_dataset,
+)
 from tests.helpers import (
     assert_same,
     chw,
@@ -85,6 +94,34 @@ def test_ranks_with_drop_last_get_only_full_batches(imgs):
         BatchLoader("imgs", 1, world_size=5)
 
 
+@pytest.mark.parametrize(
+    "options",
+    [{"normalize": "imagenet"}, {"device": "cpu:0", "dtype": "bfloat16"}, {"resize": "20x"}],
+)
+def test_helper_processes_give_the_same_batches_and_end_with_the_loader(imgs, options):
+    def loader(workers):
+        return BatchLoader("imgs", 3, p_row=0.2, pad=True, workers=workers, **options)
+
+    before, helped = set(multiprocessing.active_children()), loader(4)
+    kept = [list(helped), list(helped)]
+    alone = loader(1)
+    assert_same(kept, [list(alone), list(alone)])
+    assert len(set(multiprocessing.active_children()) - before) == 4
+    assert_same(list(pickle.loads(pickle.dumps(helped))), list(alone))
+    del helped
+    gc.collect()
+    assert not set(multiprocessing.active_children()) - before
+
+
+def test_a_dead_helper_is_a_clear_error(imgs):
+    before, loader = set(multiprocessing.active_children()), BatchLoader("imgs", 1, workers=3)
+    list(loader)
+    for child in set(multiprocessing.active_children()) - before:
+        child.kill()
+    with pytest.raises(ColoutError, match="process died"):
+        list(loader)
+
+
 def test_breaking_early_leaves_no_thread(imgs):
     before = set(threading.enumerate())
     for _ in BatchLoader("imgs", 1, copies=50, workers=3):
@@ -93,12 +130,13 @@ def test_breaking_early_leaves_no_thread(imgs):
     assert not set(threading.enumerate()) - before
 
 
-def test_errors_reach_the_caller_with_the_key(imgs):
+@pytest.mark.parametrize("workers", [1, 3])
+def test_errors_reach_the_caller_with_the_key(imgs, workers):
     cut_short("imgs/dog/003.png")
     with pytest.raises(ValueError, match=r"dog/003\.png"):
-        list(BatchLoader("imgs", 4, pad=True))
+        list(BatchLoader("imgs", 4, pad=True, workers=workers))
     with pytest.warns(UserWarning, match=r"dog/003\.png"):
-        assert len(keys_of(BatchLoader("imgs", 4, pad=True, skip_bad=True))) == 11
+        assert len(keys_of(BatchLoader("imgs", 4, pad=True, skip_bad=True, workers=workers))) == 11
 
 
 @pytest.mark.parametrize(
@@ -154,5 +192,8 @@ def test_dataset_transforms_keep_masks_aligned(imgs):
     ):
         item = open_dataset("imgs", transform, masks="masks")[0]
         assert_same(item["mask"], item["image"][0])
-    with pytest.raises(ValueError, match="mask's size"):
-        open_dataset("imgs", transforms.CenterCrop(9), masks="masks")[0]
+    for transform in (transforms.CenterCrop(9), transforms.RandomHorizontalFlip()):
+        with pytest.raises(ValueError, match="beside their mask"):
+            open_dataset("imgs", transform, masks="masks")[0]
+    scaled = open_dataset("imgs", transforms.Compose([ToTensor()]), masks="masks")[0]
+    assert_same(scaled["image"][0], scaled["mask"] / 255)

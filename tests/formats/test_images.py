@@ -205,3 +205,32 @@ def test_the_pixel_limit_is_an_option():
     save("a.png", noise(20, 20))
     assert "over the limit" in refused("collate a.png --max-image-pixels 399")
     colout("collate a.png --max-image-pixels 400")
+
+
+def test_a_progressive_jpeg_that_is_cut_between_scans_is_unreadable():
+    data = jpeg(progressive=True)
+    assert_reads_as(write("a.jpg", data), pillow(io.BytesIO(data)))
+    write("a.jpg", data[: data.rindex(b"\xff\xc4")] + b"\xff\xd9")
+    assert "cut off" in refused("collate a.jpg")
+
+
+@pytest.mark.parametrize("dtype", ["int16", "float32"])
+def test_a_fourth_band_of_signed_or_float_pixels_is_no_alpha(dtype):
+    pixels = noise(9, 9, 4).astype(dtype) * 9
+    tifffile.imwrite("a.tif", pixels, photometric="rgb")
+    assert_same(collated("a.tif")["images"][0], chw(pixels))
+
+
+@pytest.mark.parametrize("shape", [(16, 16, 3), (16, 16)])
+def test_deep_avif_keeps_its_bits(shape):
+    pixels = noise(*shape, dtype=np.uint16) >> 4
+    write("a.avif", imagecodecs.avif_encode(pixels, level=100, bitspersample=12))
+    np.testing.assert_array_equal(
+        (read("a.avif") / 65535 * 4095).round()[..., 0], np.atleast_3d(pixels)[..., 0]
+    )
+
+
+def test_an_unsupported_kind_is_not_called_damaged():
+    save("a.tif", Image.new("LAB", (5, 5)))
+    message = refused("collate a.tif")
+    assert "not supported" in message and "damaged" not in message

@@ -5,7 +5,19 @@ import pytest
 import torch
 from torchvision.datasets import ImageFolder
 
-from tests.helpers import colout, load, load_all, refused, save, write
+from tests.helpers import (
+    assert_same,
+    chw,
+    collated,
+    colout,
+    coordinates,
+    load,
+    load_all,
+    refused,
+    save,
+    unpadded,
+    write,
+)
 
 
 def test_a_batch_has_the_documented_keys_and_types(imgs):
@@ -37,6 +49,23 @@ def test_image_folder_reads_the_result(imgs):
     folder, batch = ImageFolder("augmented"), load("batch.pt")
     assert batch["meta"]["classes"] == folder.classes == ImageFolder("imgs").classes
     assert batch["labels"].tolist() == folder.targets
+
+
+def test_outputs_of_version_1_open_whole():
+    for name in ("images", "shards", "batch.pt"):
+        path = Path(__file__).parent / "version1" / name
+        colout("inspect --check", path)
+        batch = collated("--pad", path)
+        assert (batch["labels"].tolist(), batch["texts"]) == ([0, 1], ["één", None])
+        assert batch["meta"]["classes"] == ["cat", "dog"] and batch["meta"]["steps"]
+        pairs = zip(unpadded(batch).values(), unpadded(batch, "masks").values(), strict=True)
+        for (image, mask), size in zip(pairs, [(4, 6), (5, 3)], strict=True):
+            expected = 255 - chw(coordinates(*size))
+            assert_same(mask, chw(coordinates(*size))[2])
+            if name == "batch.pt":
+                torch.testing.assert_close(image, expected / 127.5 - 1)
+            else:
+                assert_same(image, expected)
 
 
 def test_a_newer_version_is_a_clear_error(imgs):

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.helpers import as_json, collated, refused, save, write
+from tests.helpers import as_json, collated, colout, refused, save, write
 
 PLAIN = 'file_name,label,text\na.png,NA,"é, ""q"" 1"\nb.png,007,two\n'
 
@@ -92,3 +92,23 @@ def test_what_does_not_match_is_reported():
     assert (summary["missing_labels"], summary["missing_texts"]) == (1, 1)
     batch = collated("imgs")
     assert (batch["labels"].tolist(), batch["texts"]) == ([1, -1], ["t", None])
+
+
+def test_a_quotation_in_an_unquoted_tsv():
+    write("t.tsv", 'file\ttext\na.png\t"Yes," he said\nb.png\tno\n')
+    assert collated("imgs --labels t.tsv")["texts"] == ['"Yes," he said', "no"]
+
+
+def test_a_table_without_labels_or_texts():
+    write("imgs/metadata.csv", "file_name,width\na.png,9\n")
+    assert "metadata.csv not used" in colout("collate imgs").stdout
+    assert "no labels or texts" in refused("collate imgs --labels imgs/metadata.csv")
+
+
+def test_rows_never_label_a_file_of_another_split():
+    for name in ("train/2.png", "train/3.png", "test/1.png", "test/3.png"):
+        save(f"data/{name}")
+    write("data/train/metadata.csv", "file_name,label\n1.png,cat\n2.png,dog\n")
+    assert as_json("inspect data")["splits"]["test"]["unlabelled"] == 2
+    write("data/metadata.csv", "file_name,label\n3.png,cat\n")
+    assert "labels" not in collated("data/test")

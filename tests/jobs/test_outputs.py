@@ -222,3 +222,26 @@ def test_too_little_disk_is_refused_before_writing(imgs, job, monkeypatch):
     monkeypatch.setattr(outputs, "free_disk", lambda _: 1000)
     assert "1 kB free" in refused(job)
     assert os.listdir() == ["imgs"]
+
+
+def test_a_sample_that_has_become_readable_is_another_input(imgs):
+    colout("augment imgs --shard-size 1 --max-image-pixels 3000 --skip-bad")
+    assert "other inputs" in refused("augment imgs --shard-size 1")
+
+
+def test_a_resume_writes_a_damaged_shard_again(imgs):
+    colout("augment imgs --shard-size 4")
+    before = tree("augmented")
+    cut_short("augmented/shard-00000.pt")
+    Path("augmented/shard-00001.pt").unlink()
+    colout("augment imgs --shard-size 4")
+    assert tree("augmented") == before
+
+
+def test_output_names(imgs):
+    for name in ("folder/", "x" * 250):
+        colout(f"collate imgs --pad -o {name}")
+    assert Path("folder/batch.pt").is_file() and Path("x" * 250).is_file()
+    assert "like an image" in refused("collate imgs --pad -o a.png", code=2)
+    Path("loop").symlink_to("loop")
+    assert "is a file" in refused("augment imgs -o loop")

@@ -51,3 +51,31 @@ def test_an_unknown_class_or_a_plain_folder_is_an_error(other):
     save("other/eel/a.png")
     assert "eel" in refused("collate other --pad --like augmented")
     assert "no record" in refused("collate other --pad --like imgs")
+
+
+def test_sizes_are_compared_by_meaning_and_replaced_in_their_place(other):
+    colout("collate imgs --resize 40x40 --crop 32x32")
+    colout("augment other --resize 40X40 --max-side 500 --crop 32 --no-colout -o prepared")
+    assert_same(
+        collated("prepared --like batch.pt")["images"], collated("other --like batch.pt")["images"]
+    )
+    colout("augment imgs --crop 20x20")
+    colout("collate --resize 10x10 -o small.pt")
+    assert collated("other --like small.pt --resize 15x15")["images"].shape[2:] == (15, 15)
+
+
+def test_an_image_folder_passes_on_its_channels(imgs):
+    colout("augment imgs")
+    save("grey.png", noise(5, 5))
+    assert collated("grey.png --like augmented")["images"].shape[1] == 3
+
+
+def test_normalized_sources_keep_their_channels_and_must_match(imgs):
+    colout("augment imgs --channels gray --normalize imagenet")
+    assert_same(
+        collated("augmented --pad --like augmented")["images"],
+        collated("augmented --pad")["images"],
+    )
+    assert "cannot become gray" in refused("collate --pad --channels gray")
+    colout("collate imgs --pad --dtype float32")
+    assert "already normalized" in refused("collate --pad --like batch.pt -o x.pt")

@@ -177,3 +177,14 @@ def test_normalizing_twice_is_refused(imgs):
     colout("collate --pad")
     assert "already normalized" in refused("collate batch.pt --pad --normalize auto -o again.pt")
     assert "do not fit" in refused("augment imgs --normalize auto --format png -o x", code=2)
+
+
+@pytest.mark.parametrize("size", [(1, 1), (7, 1), (1, 7), (90, 1)])
+@pytest.mark.parametrize("shape", [(30, 40, 3), (30, 40), (1, 40), (30, 1)])
+def test_resizing_to_a_single_line_equals_pillow(size, shape):
+    original = Image.open(save("a.png", noise(*shape)))
+    expected = chw(original.resize(size[::-1], Image.Resampling.BILINEAR))
+    line = "a.png --resize {}x{}".format(*size)
+    torch.testing.assert_close(collated(line)["images"][0], expected, rtol=0, atol=2)
+    deep = collated(f"{line} --dtype uint16")["images"][0].float() / 257
+    torch.testing.assert_close(deep, expected.float(), rtol=0, atol=2)

@@ -109,7 +109,7 @@ def test_every_dtype_and_kind_of_tensor():
         2,
         None,
         None,
-        1,
+        pytest.approx(1 / 3),
     ]
     assert "float8_e4m3fn" in colout("inspect a.pt").stdout
 
@@ -226,3 +226,9 @@ def test_real_tensor_files(real):
             assert found[name]["shape"] == list(values.shape)
             assert found[name]["dtype"] == str(values.dtype).removeprefix("torch.")
             assert_statistics(found[name], values)
+
+
+def test_checkpoints_in_a_folder_are_checked_too():
+    Path("runs").mkdir()
+    torch.save({"fc.weight": torch.full((3, 3), torch.nan), "": torch.ones(1)}, "runs/a.pt")
+    assert kinds(as_json("inspect runs --check", code=1)["problems"]) == [("nan", "a.pt fc.weight")]

@@ -186,3 +186,16 @@ def test_real_handwriting_has_its_transcripts(real):
         expected = (real("lines") / key.replace(".bin.png", ".gt.txt")).read_text()
         assert expected in (text, text + "\n")
     assert {batch["images"].shape[1:3] for batch in batches} == {(1, 64)}
+
+
+def test_a_class_called_raw_is_a_class():
+    for name in ("raw", "cooked", "test"):
+        save(f"imgs/{name}/a.png")
+    assert collated("imgs")["meta"]["classes"] == ["cooked", "raw", "test"]
+
+
+def test_classes_added_to_augmented_splits_get_their_own_ids(splits):
+    colout("augment data")
+    save("augmented/Train/elk/a.png")
+    save("augmented/val/fox/a.png")
+    assert labels_of(collated("augmented/val --pad"))["fox/a.png"] == 4

@@ -1,11 +1,13 @@
 from pathlib import Path
 
 import numpy as np
+import png
 import pytest
 import torch
 from PIL import Image
 
 from tests.helpers import (
+    as_json,
     assert_same,
     chw,
     collated,
@@ -16,6 +18,7 @@ from tests.helpers import (
     save,
     tree,
     unpadded,
+    write,
 )
 
 
@@ -131,3 +134,28 @@ def test_real_masks_lose_the_lines_that_their_images_lose(real, photos, masks):
         b["masks"].shape[1:] == b["images"].shape[2:] and b["masks"].dtype == torch.uint8
         for b in batches
     )
+
+
+def test_masks_inside_class_folders_are_never_samples():
+    for name in ("covid", "normal"):
+        pair(f"data/{name}/images/a.png", f"data/{name}/masks/a.png")
+    colout("augment data")
+    for source in ("data", "augmented"):
+        assert_aligned(batch := collated(source), 2)
+        assert batch["meta"]["classes"] == ["covid", "normal"]
+
+
+def test_a_split_without_masks_invents_no_class():
+    pair("data/train/images/a.png", "data/train/masks/a.png")
+    save("data/test/images/b.png")
+    assert as_json("augment data")["classes"] == 0
+    assert not {"labels", "masks"} & set(collated("augmented/test"))
+
+
+def test_shallow_grey_masks_give_their_stored_ids():
+    ids = noise(8, 9) % 4
+    save("imgs/a.png")
+    write("pgm/a.pgm", b"P5 9 8 3\n" + ids.tobytes())
+    png.from_array(ids.tolist(), "L;2").save(write("png/a.png", ""))
+    for folder in ("pgm", "png"):
+        assert_same(collated(f"imgs --masks {folder}")["masks"], chw(ids))

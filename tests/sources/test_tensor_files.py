@@ -90,7 +90,7 @@ def test_flat_rows_beside_labels_need_a_layout():
     assert_same(collated("a.pt --layout 3x8x10")["images"], IMAGES)
 
 
-@pytest.mark.parametrize("labels", [LABELS[:4], LABELS / 2, -LABELS])
+@pytest.mark.parametrize("labels", [LABELS[:4], LABELS / 2, -LABELS, [[1, 2], [3], [], [], []]])
 def test_unfit_labels_are_refused(labels):
     torch.save({"images": IMAGES, "labels": labels}, "a.pt")
     assert "labels" in refused("collate a.pt")
@@ -154,3 +154,38 @@ def test_outputs_with_other_classes_merge_by_name_but_not_other_units():
     assert collated("both")["labels"].tolist() == [0, 1, 0, 1, 0, 2, 1, 2, 1, 2]
     colout("collate a.pt -o both/c.pt --normalize mnist")
     assert "not normalized alike" in refused("collate both")
+
+
+def test_labels_and_texts_in_other_usual_places():
+    np.savez("pair.npz", IMAGES, LABELS)
+    torch.save({"images": IMAGES, "fine_labels": LABELS, "texts": list("abcde")}, "fine.pt")
+    for name in ("pair.npz", "fine.pt"):
+        assert_same(collated(name)["labels"], LABELS)
+    assert collated("fine.pt")["texts"] == list("abcde")
+    np.savez("two.npz", x=IMAGES, x_test=IMAGES)
+    assert "x_test" in refused("collate two.npz")
+
+
+def test_single_images_in_class_folders_or_with_a_table():
+    for name in ("cat", "dog"):
+        Path("in", name).mkdir(parents=True)
+        np.save(f"in/{name}/{name}1.npy", IMAGES[0])
+    assert collated("in")["meta"]["classes"] == ["cat", "dog"]
+    write("in/metadata.csv", "file_name,label\ncat/cat1.npy,5\ndog1.npy,2\n")
+    assert collated("in")["labels"].tolist() == [5, 2]
+
+
+def test_words_as_labels_get_the_ids_of_their_sibling_split():
+    np.savez("train.npz", x=IMAGES[:2], y=np.array(["cät".encode(), b"dog"]))
+    np.savez("val.npz", x=IMAGES[:2], y=["dog", "dog"])
+    batch = collated("val.npz")
+    assert (batch["meta"]["classes"], batch["labels"].tolist()) == (["cät", "dog"], [1, 1])
+
+
+def test_neither_masks_nor_our_own_batch_are_taken_for_samples():
+    Path("in").mkdir()
+    np.save("in/images.npy", IMAGES)
+    colout("collate in -o in/first.pt")
+    assert len(collated("in")["keys"]) == 5
+    np.save("in/masks.npy", IMAGES[:, 0])
+    assert "has masks" in refused("collate in")

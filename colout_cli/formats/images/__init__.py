@@ -8,11 +8,11 @@ from typing import BinaryIO, TypeVar
 
 import numpy as np
 
-from colout_cli.errors import Unreadable, cause_of
+from colout_cli.errors import Unreadable
+from colout_cli.formats.causes import impostor, why_unreadable
 from colout_cli.formats.images import jpeg, others, png, tiff
 from colout_cli.formats.images.header import Codec, Header
-from colout_cli.formats.impostors import impostor
-from colout_cli.ops.arrays import Array
+from colout_cli.ops.arrays import Array, full_scale
 
 __all__ = ["ENCODINGS", "SUFFIXES", "Header", "encode", "read_header", "read_image", "read_mask"]
 
@@ -52,7 +52,7 @@ _SIGNATURES: dict[bytes, Codec] = {
     rb"RIFF....WEBP": others.PillowCodec("webp", "WebP"),
     rb"BM": others.PillowCodec("bmp", "Bmp"),
     rb"GIF8[79]a": others.PillowCodec("gif", "Gif"),
-    rb"....ftyp(avi[fs]|m[is]f1.*avi[fs])": others.PillowCodec("avif", "Avif"),
+    rb"....ftyp(avi[fs]|m[is]f1.*avi[fs])": others.AvifCodec("avif", "Avif"),
     rb"P[1-6f]\s": others.PnmCodec("pnm", "Ppm"),
     rb"....jP  |\xff\x4f\xff\x51": others.Jpeg2000Codec("jpeg2000", "Jpeg2K"),
 }
@@ -84,6 +84,8 @@ def read_mask(path: str) -> Array:
         if header.indexed:
             return others.palette_indices(file, header)
         ids: Array = _channels_first(codec.decode(file))[0]
+        if header.top_level:
+            return np.rint(ids * (header.top_level / full_scale(ids))).astype(ids.dtype)
         if ids.dtype.kind == "f" and not (np.isfinite(ids) & (ids == ids.round())).all():
             raise ValueError("it holds values that are not whole numbers")
         return ids.astype(np.int64) if ids.dtype.kind == "f" else ids
@@ -114,9 +116,7 @@ def _read(path: str, use: Callable[[Codec, BinaryIO], T], whole: bool = True) ->
     except MemoryError:
         raise
     except Exception as error:  # decoders raise all kinds on damaged input
-        cause = cause_of(error)
-        if not isinstance(error, OSError) or error.errno is None:
-            cause = f"it is damaged or cut off ({cause})"
+        cause = why_unreadable(error)
     raise Unreadable(path, cause)
 
 

@@ -20,6 +20,8 @@ class Header(NamedTuple):
     more_frames: bool = False
     indexed: bool = False
     """Whether the file stores palette indices or single bits."""
+    top_level: int | None = None
+    """The stored value of white, where decoding stretches it to the dtype's."""
 
     @property
     def size(self) -> tuple[int, int]:

@@ -14,36 +14,26 @@ from colout_cli.formats.images.header import Header, exif_orientation, upright
 from colout_cli.ops.arrays import Array, interleaved, with_filler
 
 _FRAMES = set(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
-_SCAN, _EXIF, _MULTI_PICTURE, _ADOBE = 0xDA, 0xE1, 0xE2, 0xEE
+_PROGRESSIVE, _SCAN, _ADOBE = 0xC2, 0xDA, 0xEE
+_SCAN_OR_END = re.compile(b"\xff[\xda\xd9]")
 _HARMLESS = re.compile("extraneous bytes|Invalid SOS|Adobe color|subsampling", re.IGNORECASE)
 
 
 def header(file: BinaryIO) -> Header:
-    frame, exif, more_frames = None, None, False
-    for marker, body in _segments(file):
-        if marker in _FRAMES:
-            frame = struct.unpack_from(">BHHB", body)
-        elif marker == _EXIF and body.startswith(b"Exif\0"):
-            exif = exif or body
-        elif marker == _MULTI_PICTURE and body.startswith(b"MPF\0"):
-            more_frames = True
-    if frame is None or frame[0] != 8:
-        raise ValueError("no 8-bit picture in the JPEG")
-    _, height, width, components = frame
-    bands = 1 if components == 1 else 3
-    return Header(
-        "jpeg", (height, width), bands, False, "uint8", exif_orientation(exif), more_frames
-    )
+    return _describe(list(_segments(file)))
 
 
 def decode(file: BinaryIO) -> Array:
-    facts = header(file)
+    segments = list(_segments(file))
+    facts, scans = _describe(segments), file.tell()
     file.seek(0)
     data = file.read()
+    if frame := dict(segments).get(_PROGRESSIVE):
+        _check_scans(data, scans - len(segments[-1][1]) - 4, components=frame[5])
     try:
         pixels = _decode_strictly(data, facts.bands)
     except ValueError:
-        pixels = _decode_despite_quirks(data, facts.bands)
+        pixels = _decode_despite_quirks(segments, data[scans:], facts.bands)
     pixels = upright(pixels, facts.orientation)
     return pixels[..., : facts.bands] if pixels.ndim == 3 else pixels
 
@@ -71,13 +61,39 @@ def _decode_strictly(data: bytes, bands: int) -> Array:
     return np.asarray(simplejpeg.decode_jpeg(data, "GRAY" if bands == 1 else "RGBX"))
 
 
-def _decode_despite_quirks(data: bytes, bands: int) -> Array:
+def _describe(segments: list[tuple[int, bytes]]) -> Header:
+    frame = next((body for marker, body in segments if marker in _FRAMES), b"")
+    bits, height, width, components = struct.unpack_from(">BHHB", frame)
+    if bits != 8:
+        raise NotImplementedError(f"it is a {bits}-bit JPEG, which is not supported")
+    exif = next((body for _, body in segments if body.startswith(b"Exif\0")), None)
+    return Header(
+        "jpeg",
+        (height, width),
+        bands=1 if components == 1 else 3,
+        orientation=exif_orientation(exif),
+        more_frames=any(body.startswith(b"MPF\0") for _, body in segments),
+    )
+
+
+def _check_scans(data: bytes, start: int, components: int) -> None:
+    """A progressive file that is cut between two scans decodes without a warning, but blurred."""
+    finished = 0
+    for marker in _SCAN_OR_END.finditer(data, start):
+        if marker[0] == b"\xff\xd9":
+            break
+        count = data[marker.end() + 2]
+        first, last, bits = struct.unpack_from("BBB", data, marker.end() + 3 + 2 * count)
+        finished += count * (last - first + 1) * (bits & 15 == 0)
+    if finished < 64 * components:
+        raise ValueError("the progressive JPEG lacks its last scans")
+
+
+def _decode_despite_quirks(segments: list[tuple[int, bytes]], scans: bytes, bands: int) -> Array:
     """Try again without metadata and stray bytes, whose warnings would hide a real one."""
-    file, parts = io.BytesIO(data), [data[:2]]
-    for marker, body in _segments(file):
-        if marker < 0xE0 or marker == _ADOBE:
-            parts.append(struct.pack(">BBH", 0xFF, marker, len(body) + 2) + body)
-    data = b"".join([*parts, file.read()])
+    needed = [(marker, body) for marker, body in segments if marker < 0xE0 or marker == _ADOBE]
+    parts = [struct.pack(">BBH", 0xFF, marker, len(body) + 2) + body for marker, body in needed]
+    data = b"".join([b"\xff\xd8", *parts, scans])
     try:
         return _decode_strictly(data, bands)
     except ValueError as error:

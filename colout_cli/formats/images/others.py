@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from importlib import import_module
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import imagecodecs
 import numpy as np
@@ -58,10 +58,13 @@ class PnmCodec(PillowCodec):
 
     def _describe(self, image: ImageFile) -> Header:
         facts = super()._describe(image)
-        return facts._replace(dtype="uint16") if self._deep_white(image) else facts
+        arguments: Any = image.tile[0].args
+        has_top = isinstance(arguments, tuple) and image.mode in ("L", "I", "RGB")
+        facts = facts._replace(top_level=int(arguments[-1])) if has_top else facts
+        return facts._replace(dtype="uint16") if (facts.top_level or 0) > 255 else facts
 
     def _pixels(self, image: ImageFile, facts: Header, file: BinaryIO) -> Array:
-        if not (white := self._deep_white(image)):
+        if (white := facts.top_level or 0) <= 255 or image.mode != "RGB":
             return super()._pixels(image, facts, file)
         file.seek(image.tile[0].offset)
         data, count = file.read(), image.height * image.width * 3
@@ -71,20 +74,32 @@ class PnmCodec(PillowCodec):
             *facts.stored_size, 3
         )
 
-    @staticmethod
-    def _deep_white(image: ImageFile) -> int:
-        arguments = image.tile[0].args
-        white = arguments[-1] if image.mode == "RGB" and isinstance(arguments, tuple) else 0
-        return int(white) if white > 255 else 0
+
+class AvifCodec(PillowCodec):
+    """Pillow cuts 10 and 12 bits down to 8, so imagecodecs decodes those, and they become 16."""
+
+    def _describe(self, image: ImageFile) -> Header:
+        start = _first_bytes(image)
+        flags = start[start.index(b"av1C") + 6]
+        facts = super()._describe(image)
+        deep = facts._replace(dtype="uint16", top_level=4095 if flags & 0x20 else 1023)
+        return deep if flags & 0x40 else facts
+
+    def _pixels(self, image: ImageFile, facts: Header, file: BinaryIO) -> Array:
+        if not facts.top_level:
+            return super()._pixels(image, facts, file)
+        file.seek(0)
+        stored = np.atleast_3d(imagecodecs.avif_decode(file.read(), index=0))
+        if stored.shape[2] < facts.bands:  # older Pillows call grey files RGB
+            stored = stored[..., [0, 0, 0, *range(1, stored.shape[2])]]
+        return np.asarray(np.rint(stored * (65535 / facts.top_level)), np.uint16)
 
 
 class Jpeg2000Codec(PillowCodec):
     """Pillow cuts colour of over 8 bits down to 8, so imagecodecs decodes deep files."""
 
     def _describe(self, image: ImageFile) -> Header:
-        assert image.fp is not None
-        image.fp.seek(0)
-        start = image.fp.read(1 << 20)
+        start = _first_bytes(image)
         depth = start[start.index(b"\xff\x4f\xff\x51") + 42]  # Ssiz of the first component
         signed, bits = depth >> 7, (depth & 127) + 1
         width = 8 if bits <= 8 else 16 if bits <= 16 else 32
@@ -95,6 +110,12 @@ class Jpeg2000Codec(PillowCodec):
             return super()._pixels(image, facts, file)
         file.seek(0)
         return imagecodecs.jpeg2k_decode(file.read())
+
+
+def _first_bytes(image: ImageFile) -> bytes:
+    assert image.fp is not None
+    image.fp.seek(0)
+    return image.fp.read(1 << 20)
 
 
 def palette_indices(file: BinaryIO, facts: Header) -> Array:

@@ -28,14 +28,14 @@ def header(file: BinaryIO) -> Header:
         body = file.read(min(length, 1 << 20)) if tag in (b"eXIf", b"tEXt") else b""
         exif = body if tag == b"eXIf" else exif
         name = SHEET if body.startswith(f"{SHEET}\0".encode()) else name
-        alpha |= tag == b"tRNS"
+        alpha |= tag == b"tRNS" and (kind == _PALETTE or length == (6 if kind & _COLOUR else 2))
         animated |= tag == b"acTL"
         file.seek(length - len(body) + 4, 1)
     bands = 3 if kind & _COLOUR else 1
     dtype = "uint16" if depth == 16 else "uint8"
     indexed = kind == _PALETTE or depth == 1
-    orientation = exif_orientation(exif)
-    return Header(name, (height, width), bands, alpha, dtype, orientation, animated, indexed)
+    orientation, top = exif_orientation(exif), 2**depth - 1 if depth < 8 else None
+    return Header(name, (height, width), bands, alpha, dtype, orientation, animated, indexed, top)
 
 
 def decode(file: BinaryIO) -> Array:

@@ -62,15 +62,19 @@ def _describe(tiff: "TiffFile") -> Header:
     page = tiff.pages.first
     kind, extras = page.photometric, page.extrasamples
     if page.dtype is None or page.dtype.kind == "c" or kind not in (0, 1, 2, 3, _CMYK, _YCBCR):
-        raise ValueError("the TIFF's kind of pixels is not one that colout reads")
-    alpha = len(extras) == 1 and extras[0] in (_PREMULTIPLIED, _STRAIGHT)
+        raise NotImplementedError("it is a kind of TIFF, such as Lab or raw, that is not supported")
+    # Writers call any fourth band alpha, but only unsigned pixels have a level for opaque.
+    alpha = (
+        len(extras) == 1 and extras[0] in (_PREMULTIPLIED, _STRAIGHT) and page.dtype.char in "BH"
+    )
     bands = 3 if kind in (_PALETTE, _CMYK) else page.samplesperpixel - alpha
     dtype = "uint8" if kind == _PALETTE or page.dtype.kind == "b" else page.dtype.name
     orientation = int(page.tags.valueof("Orientation", 1))
     more_frames = tiff.pages.is_multipage or page.imagedepth > 1
-    indexed = kind == _PALETTE or page.bitspersample == 1
     size = (int(page.imagelength), int(page.imagewidth))
-    return Header("tiff", size, bands, alpha, dtype, orientation, more_frames, indexed)
+    indexed, bits = kind == _PALETTE or page.bitspersample == 1, page.bitspersample
+    top = 2**bits - 1 if isinstance(bits, int) and bits < 8 else None
+    return Header("tiff", size, bands, alpha, dtype, orientation, more_frames, indexed, top)
 
 
 def _visible(pixels: Array, page: "TiffPage", facts: Header) -> Array:

@@ -11,8 +11,8 @@ from zipfile import ZIP_STORED, ZipFile
 
 import imagecodecs
 
-from colout_cli.errors import Unreadable, cause_of
-from colout_cli.formats.impostors import impostor
+from colout_cli.errors import Unreadable
+from colout_cli.formats.causes import impostor, why_unreadable
 from colout_cli.formats.tensors import arrays
 from colout_cli.formats.tensors.tree import TensorFile, Unopened, check_unpacked_size, tensors_in
 from colout_cli.runtime.machine import usable_memory
@@ -68,10 +68,9 @@ def _explained(path: Path) -> Iterator[None]:
     except Unopened as error:
         raise LeftUnopened(str(path), error.problem, error.fix) from None
     except Exception as error:  # readers raise all kinds on damaged input
-        cause = cause_of(error)
-        if not isinstance(error, OSError) or error.errno is None:
-            cause = f"it is damaged or cut off ({cause})"
-        raise Unreadable(str(path), cause, "Copy or make the file again.") from None
+        raise Unreadable(
+            str(path), why_unreadable(error), "Delete it, and copy or make it again."
+        ) from None
 
 
 def _load(path: Path) -> TensorFile:

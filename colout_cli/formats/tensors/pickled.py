@@ -102,7 +102,7 @@ class TreeBuilder:
             return [self.build(item) for item in node]
         built: dict[str, Any] = {}
         for key, value in node.items():
-            name = str(key) if isinstance(key, _PLAIN) else type(key).__name__
+            name = (str(key) or "''") if isinstance(key, _PLAIN) else type(key).__name__
             built[name if name not in built else f"{name} ({len(built)})"] = self.build(value)
         return Instance(str(node.class_name), built) if hasattr(node, "class_name") else built
 
@@ -130,13 +130,15 @@ class TreeBuilder:
         array = np.frombuffer(data, dtype).reshape(shape, order="F" if fortran else "C")
         return self.build(array.item()) if node.name.endswith("scalar") else Tensor.of(array)
 
-    def _tensor(self, tensor: torch.Tensor) -> Tensor:
+    def _tensor(self, tensor: torch.Tensor) -> Any:
+        if tensor.is_nested:
+            return [self._tensor(part) for part in tensor.unbind()]
         dtype, shape = str(tensor.dtype).removeprefix("torch."), tuple(tensor.shape)
         if tensor.is_meta:
             return Tensor(np.empty(0), dtype, shape, "meta")
         values = tensor.detach()
         if values.layout != torch.strided:
-            values = values._values() if values.is_sparse else values.values()
+            values = values.coalesce().values() if values.is_sparse else values.values()
         storage = values.untyped_storage()
         if values.nbytes > storage.nbytes():  # expanded
             check_unpacked_size(values.nbytes)

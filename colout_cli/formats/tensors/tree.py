@@ -28,13 +28,14 @@ class Tensor:
         return cls(array, array.dtype.name, array.shape)
 
     @property
+    def is_numeric(self) -> bool:
+        """Not text or dates, nor several values packed into each byte."""
+        return self.raw.dtype.kind in "biufc" and not self.dtype.startswith(("float4", "bits"))
+
+    @property
     def is_real(self) -> bool:
         """Whether every element is there, and is a real number."""
-        return (
-            self.raw.dtype.kind in "biuf"
-            and self.raw.shape == self.shape
-            and "complex" not in self.dtype
-        )
+        return self.is_numeric and self.raw.shape == self.shape and "complex" not in self.dtype
 
     def numbers(self, part: Array | None = None) -> Array:
         """`raw`, or a part cut from it, as native numbers."""

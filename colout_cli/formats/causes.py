@@ -1,6 +1,8 @@
-"""What else is often found under a data file's name."""
+"""Saying why a file cannot be read."""
 
 import re
+
+from colout_cli.errors import cause_of
 
 _KINDS = [
     (rb"$", "the file is empty"),
@@ -15,3 +17,10 @@ _KINDS = [
 def impostor(start: bytes) -> str | None:
     """Why a file that starts with these bytes holds no data, if the reason is a common one."""
     return next((cause for pattern, cause in _KINDS if re.match(pattern, start)), None)
+
+
+def why_unreadable(error: Exception) -> str:
+    """The system's or a reader's own reason; any other complaint of a reader means damage."""
+    if isinstance(error, NotImplementedError) or (isinstance(error, OSError) and error.errno):
+        return cause_of(error)
+    return f"it is damaged or cut off ({cause_of(error)})"
