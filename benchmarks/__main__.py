@@ -10,7 +10,7 @@ from benchmarks.corpus import Corpus
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("data", type=Path)
 parser.add_argument(
-    "--only", nargs="+", help="job names, or start, growth, functions, loaders, training"
+    "--only", nargs="+", help="job names, or start, growth, memory, functions, loaders, training"
 )
 parser.add_argument("--repeats", type=int, default=3)
 parser.add_argument("--device", default="cpu", help="for the loaders")
@@ -30,6 +30,8 @@ if wanted("start"):
     commands.time_start(arguments.repeats)
 if wanted("growth"):
     commands.time_growth(corpus, arguments.repeats)
+if wanted("memory"):
+    commands.time_beyond_memory(corpus)
 if wanted("functions") or wanted("loaders"):
     from benchmarks import library
 

@@ -167,3 +167,14 @@ def time_growth(corpus, repeats):
             *(f"{(more - less) / 180_000:.0f} B", f"{first:.2f} s"),
         )
     shutil.rmtree(out, ignore_errors=True)
+
+
+def time_beyond_memory(corpus):
+    print_header("A 2 GB file under `ulimit -d` of 1.5 GB", "Command", "Time", "Memory")
+    out = corpus.folder / "out"
+    for arguments in ("inspect", "augment", "collate --batch-size 64 --p-row .15"):
+        command = [*COLOUT, *arguments.split(), corpus.get("tensor-2000"), "--workers", 2]
+        command += ["-o", out] * (arguments != "inspect")
+        cost = run(["sh", "-c", 'ulimit -d 1464843; exec "$@"', "-", *command], watch_memory=True)
+        shutil.rmtree(out, ignore_errors=True)
+        print_row(f"`{arguments}`", f"{cost.seconds:.1f} s", f"{cost.memory / 1e6:.0f} MB")

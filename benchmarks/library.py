@@ -119,7 +119,7 @@ def time_loaders(corpus, device):
     print_header(
         f"Loaders on {device}, images a second", "Data", "`BatchLoader`", "`DataLoader`", "Speed-up"
     )
-    photos, digits = corpus.get("photos-1000"), corpus.get("digits-60000")
+    photos, digits = corpus.get("photos-4000"), corpus.get("digits-60000")
 
     def photo_batch(paths, prepare=lambda image: image):
         return baseline.padded(

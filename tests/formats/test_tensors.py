@@ -186,3 +186,26 @@ def test_nesting_repeats_and_unpacked_size_are_limited(monkeypatch):
     for name in ("packed.npz", "deflated.pt", "a-idx3-ubyte.gz"):
         WRITERS[name](name)
         assert "unpacks to" in refused(f"collate {name}")
+
+
+def test_safetensors_of_every_dtype_equal_the_librarys_own():
+    names = (
+        "bool uint8 int8 int16 uint16 int32 int64 float16 bfloat16 float32 float64 float8_e4m3fn"
+    )
+    tensors = {name: TENSOR.to(getattr(torch, name)) for name in names.split()}
+    safetensors.torch.save_file(tensors | {"none": torch.ones(0)}, "a.safetensors", {"a": "b"})
+    found = {info["name"]: info for info in as_json("inspect a.safetensors")["tensors"]}
+    for name, tensor in tensors.items():
+        assert (found[name]["dtype"], found[name]["shape"]) == (name, list(tensor.shape))
+        assert found[name]["mean"] == pytest.approx(tensor.double().mean().item())
+
+
+def test_a_file_too_large_for_torch_to_map_gives_the_same_values(monkeypatch):
+    def refuse(*_):
+        raise RuntimeError("unable to mmap 9 bytes from file: Cannot allocate memory (12)")
+
+    view = torch.cat([TENSOR, TENSOR], 3)[1:, ..., 11:].bfloat16()[:, :, 2:]
+    torch.save({"first": torch.ones(9), "images": view, "labels": torch.arange(5)}, "a.pt")
+    monkeypatch.setattr(torch.UntypedStorage, "from_file", refuse)
+    batch = collated("a.pt")
+    assert_same([batch["images"], batch["labels"]], [view, torch.arange(5)])

@@ -81,9 +81,7 @@ def _load(path: Path) -> TensorFile:
     if start.startswith(_ZIP):
         return _load_zip(path)
     if start[8:9] == b"{" and int.from_bytes(start[:8], "little") < 1 << 32:
-        from colout_cli.formats.tensors import pt
-
-        return pt.load_safetensors(path)
+        return arrays.load_safetensors(path)
     if start.startswith(b"\x1f\x8b"):
         return arrays.load_gzipped_idx(path)
     if arrays.is_idx(start):

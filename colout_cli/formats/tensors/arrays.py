@@ -1,7 +1,8 @@
-"""`.npy`, `.npz` and IDX: a header, then the values. Uncompressed ones are mapped."""
+"""`.npy`, `.npz`, safetensors and IDX: a header, then the values. Uncompressed ones are mapped."""
 
 import gzip
 import io
+import json
 import math
 import mmap
 import struct
@@ -22,6 +23,21 @@ from colout_cli.formats.tensors.tree import (
 )
 
 _IDX_TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
+_SAFETENSORS_TYPES = {
+    **{
+        f"{k.upper()}{8 * n}": (np.dtype(f"{k}{n}").name, f"<{k}{n}")
+        for k in "iuf"
+        for n in (2, 4, 8)
+    },
+    "BOOL": ("bool", "?"),
+    "U8": ("uint8", "u1"),
+    "I8": ("int8", "i1"),
+    "C64": ("complex64", "<c8"),
+    "BF16": ("bfloat16", "<i2"),
+    "F8_E4M3": ("float8_e4m3fn", "i1"),
+    "F8_E5M2": ("float8_e5m2", "i1"),
+}
+"""For each code, the dtype and how numpy holds it."""
 
 
 def is_idx(start: bytes) -> bool:
@@ -73,6 +89,25 @@ def load_npz(path: Path, archive: ZipFile) -> TensorFile:
         for member in members
     }
     return TensorFile("npz", tree, packed, holds_descriptor=True)
+
+
+def load_safetensors(path: Path) -> TensorFile:
+    """The library checks the file. Its own loaders would copy it, or map it only up to memory."""
+    from safetensors import safe_open
+
+    with safe_open(path, "numpy") as file:
+        names = file.keys()
+    whole, tree = map_file(path), {}
+    start = 8 + int.from_bytes(whole[:8], "little")
+    header = json.loads(bytes(whole[8:start]))
+    for name in names:
+        code, shape, (first, last) = (header[name][k] for k in ("dtype", "shape", "data_offsets"))
+        dtype, stored = _SAFETENSORS_TYPES.get(code) or (f"bits ({code})", "u1")
+        values = np.frombuffer(whole[start + first : start + last], stored)
+        tree[name] = Tensor(
+            values.reshape(shape) if code in _SAFETENSORS_TYPES else values, dtype, tuple(shape)
+        )
+    return TensorFile("safetensors", tree, holds_descriptor=True)
 
 
 def map_file(path: Path) -> memoryview:

@@ -67,7 +67,9 @@ def stand_ins(names: Iterable[str], mappings: Collection[str]) -> list[Any]:
 
 
 class TreeBuilder:
-    def __init__(self, devices: dict[int, str]) -> None:
+    def __init__(self, devices: dict[int, str], whole: memoryview | None) -> None:
+        self.whole = whole
+        """The file, if tensors came without their values."""
         self.devices = devices
         """Where each storage, by its address, was saved from."""
         self.above: set[int] = set()
@@ -130,13 +132,21 @@ class TreeBuilder:
         array = np.frombuffer(data, dtype).reshape(shape, order="F" if fortran else "C")
         return self.build(array.item()) if node.name.endswith("scalar") else Tensor.of(array)
 
+    def _with_values(self, meta: torch.Tensor) -> torch.Tensor | None:
+        storage = meta.untyped_storage()
+        start = getattr(storage, "_checkpoint_offset", None)
+        if self.whole is None or start is None or not meta.numel():
+            return None
+        values = torch.frombuffer(self.whole[start : start + storage.nbytes()], dtype=meta.dtype)
+        return values.as_strided(meta.shape, meta.stride(), meta.storage_offset())
+
     def _tensor(self, tensor: torch.Tensor) -> Any:
         if tensor.is_nested:
             return [self._tensor(part) for part in tensor.unbind()]
         dtype, shape = str(tensor.dtype).removeprefix("torch."), tuple(tensor.shape)
-        if tensor.is_meta:
+        values = self._with_values(tensor) if tensor.is_meta else tensor.detach()
+        if values is None:
             return Tensor(np.empty(0), dtype, shape, "meta")
-        values = tensor.detach()
         if values.layout != torch.strided:
             values = values.coalesce().values() if values.is_sparse else values.values()
         storage = values.untyped_storage()

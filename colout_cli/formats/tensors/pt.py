@@ -1,4 +1,4 @@
-"""Files that torch opens: `.pt` through its safe loader, and `.safetensors`."""
+"""`.pt` files, through torch's safe loader."""
 
 import io
 import pickle
@@ -13,6 +13,7 @@ import torch
 from torch.serialization import get_unsafe_globals_in_checkpoint, safe_globals
 
 from colout_cli.errors import some
+from colout_cli.formats.tensors.arrays import map_file
 from colout_cli.formats.tensors.pickled import NUMPY_NAMES, TreeBuilder, stand_ins
 from colout_cli.formats.tensors.tree import TensorFile, Unopened, check_unpacked_size
 
@@ -34,7 +35,7 @@ def load_archive(path: Path | io.BytesIO, archive: ZipFile) -> TensorFile:
     if index.CRC:  # torch writes 0 when its checksums are turned off
         _check_protocol(archive.read(index))
     if isinstance(path, Path) and folder and not packed and archive.infolist()[0] is index:
-        return TensorFile("pt", _load(path, mapped=True))
+        return _load_mapped(path)
     # Mapping compressed entries gives garbage, and torch refuses a zip tool's layout.
     check_unpacked_size(size := sum(member.file_size for member in members))
     plain = io.BytesIO()
@@ -55,10 +56,14 @@ def load_legacy(path: Path) -> TensorFile:
     return TensorFile("legacy pt", _load(path, legacy=True), size)
 
 
-def load_safetensors(path: Path) -> TensorFile:
-    from safetensors.torch import load_file
-
-    return TensorFile("safetensors", TreeBuilder({}).build(load_file(path)))
+def _load_mapped(path: Path) -> TensorFile:
+    try:
+        return TensorFile("pt", _load(path, mapped=True))
+    except RuntimeError as error:
+        if "unable to mmap" not in str(error):
+            raise
+    # torch's mapping is writable, so the system refuses one larger than memory. Ours is not.
+    return TensorFile("pt", _load(path, whole=map_file(path)), holds_descriptor=True)
 
 
 def _check_protocol(start: bytes) -> None:
@@ -68,8 +73,16 @@ def _check_protocol(start: bytes) -> None:
         )
 
 
-def _load(file: Path | io.BytesIO, mapped: bool = False, legacy: bool = False) -> Any:
-    """Load with stand-ins for what the safe loader refuses, as it tells what that is."""
+def _load(
+    file: Path | io.BytesIO,
+    mapped: bool = False,
+    legacy: bool = False,
+    whole: memoryview | None = None,
+) -> Any:
+    """Load with stand-ins for what the safe loader refuses, as it tells what that is.
+
+    Given the `whole` file, torch reads no values, and only tells where they lie.
+    """
     devices: dict[int, str] = {}
     unknown: list[str] = []
     mappings: set[str] = set()
@@ -83,12 +96,13 @@ def _load(file: Path | io.BytesIO, mapped: bool = False, legacy: bool = False) -
             file.seek(0)
         return file
 
+    place: Any = stay_on_cpu if whole is None else "meta"
     with _ALLOW_LIST, warnings.catch_warnings(action="ignore"):
         while True:
             try:
                 with safe_globals(stand_ins({*NUMPY_NAMES, *unknown}, mappings)):
-                    content = torch.load(rewound(), stay_on_cpu, weights_only=True, mmap=mapped)
-                return TreeBuilder(devices).build(content)
+                    content = torch.load(rewound(), place, weights_only=True, mmap=mapped)
+                return TreeBuilder(devices, whole).build(content)
             except pickle.UnpicklingError as error:
                 refused = re.search(r"GLOBAL (\S+)", str(error))
                 filled = [
