@@ -121,7 +121,8 @@ class Manifest:
         content = self.record | {key: value for key, value in vars(self).items() if key != "record"}
         content["files"] = content.pop("files")  # last, as it is long
         with writing(folder / MANIFEST) as file:
-            file.write(json.dumps(content, indent=1).encode() + b"\n")
+            file.writelines(map(str.encode, json.JSONEncoder(indent=1).iterencode(content)))
+            file.write(b"\n")
 
 
 def _stays_inside(name: str) -> bool:

@@ -1,7 +1,6 @@
 """The format and path of each image that `augment` writes."""
 
 import re
-from typing import NamedTuple
 
 import numpy as np
 
@@ -15,12 +14,6 @@ from colout_cli.sources.splits import NO_SPLIT
 
 LONGEST_JPEG_SIDE = 65500
 _UNSAFE = re.compile(r'[/\\:*?"<>|\x00-\x1f\ud800-\udc7f\udd00-\udfff]|^\.')
-
-
-class Destination(NamedTuple):
-    image: str
-    mask: str | None
-    encoding: str
 
 
 def choose_encodings(samples: Samples, sizes: Array, recipe: Recipe, wanted: str | None) -> Array:
@@ -59,7 +52,7 @@ def class_folders(source: Source) -> dict[str, int]:
     return source.class_folders if source.labelled_by == "folders" else {}
 
 
-def destinations(source: Source, samples: Samples, encodings: Array) -> list[Destination]:
+def destinations(source: Source, samples: Samples, encodings: Array) -> Array:
     """A path for every sample, in the source's tree, and no two alike."""
     names = samples.names() if source.is_images else _tree_for_rows(source, samples)
     if samples.has_masks and not source.paired_folders:
@@ -83,15 +76,17 @@ def destinations(source: Source, samples: Samples, encodings: Array) -> list[Des
             attempt += 1
             stem = name if attempt == 1 else f"{name}-{attempt}"
         taken.add(identity(stem, suffix))
-        return stem + suffix
+        return name if stem + suffix == name else stem + suffix  # one string less a sample
 
     taken: set[str] = set()
     kept = [claim(name, encoding, True) for name, encoding in zip(names, encodings, strict=True)]
-    result = []
-    for own, name, encoding, mask in zip(kept, names, encodings, samples.masks, strict=True):
-        path = own or claim(name, encoding, False) or name
-        result.append(Destination(path, _mask_path(path) if mask else None, encoding))
-    return result
+    claims = zip(kept, names, encodings, strict=True)
+    return np.array([own or claim(name, kind, False) for own, name, kind in claims], object)
+
+
+def with_mask(image: str, has_mask: object) -> list[str]:
+    """The files of one sample: its image, and then any mask."""
+    return [image, _mask_path(image)] if has_mask else [image]
 
 
 def _tree_for_rows(source: Source, samples: Samples) -> list[str]:

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +14,7 @@ from colout_cli.formats.atomic import writing
 from colout_cli.formats.images import encode
 from colout_cli.formats.schema import Record
 from colout_cli.formats.tables import write_table
-from colout_cli.jobs.image_names import Destination, choose_encodings, class_folders, destinations
+from colout_cli.jobs.image_names import choose_encodings, class_folders, destinations, with_mask
 from colout_cli.jobs.job import Job, Written
 from colout_cli.jobs.summary import Summary
 from colout_cli.ops.arrays import Array
@@ -32,7 +33,8 @@ WORK_BYTES_A_VALUE = 8
 @dataclass(frozen=True)
 class _Task:
     samples: Samples
-    places: list[Destination]
+    paths: Array
+    encodings: Array
     recipe: Recipe
 
     def __len__(self) -> int:
@@ -45,19 +47,17 @@ class ImageOutput:
             recipe = replace(recipe, channels="bands")  # JPEG has no alpha
         self.job, self.recipe, self.encoding, self.quality = job, recipe, encoding, quality
         source = job.source
-        samples = source.samples[source.samples.readable]
+        samples = source.samples.only_readable()
         self.samples = samples = with_copies(samples, recipe.copies, augmented_only(samples.splits))
         self.is_cut = augmented_only(samples.splits)
         sizes = recipe.prepared_sizes(samples.sizes)
         sizes = np.where(self.is_cut[:, None], recipe.cut_sizes(sizes), sizes)
-        self.places = destinations(
-            source, samples, choose_encodings(samples, sizes, recipe, encoding)
-        )
+        self.encodings = choose_encodings(samples, sizes, recipe, encoding)
+        self.paths = destinations(source, samples, self.encodings)
         self.table_labels = source.is_images and source.labelled_by in ("names", "ids")
         self.has_table = self.table_labels or samples.has_texts
-        self.files = [name for place in self.places for name in place[:2] if name] + [
-            TABLE
-        ] * self.has_table
+        self.files = list(chain.from_iterable(map(with_mask, self.paths, samples.masks)))
+        self.files += [TABLE] * self.has_table
 
         summary = job.begin_summary("images", samples, sizes, recipe)
         summary.files = len(self.files)
@@ -104,22 +104,21 @@ class ImageOutput:
                 self.samples if len(positions) == len(self.samples) else self.samples[positions]
             )
             for span in samples.task_spans():
-                yield _Task(
-                    samples[span], [self.places[at] for at in positions[span].tolist()], recipe
-                )
+                at = positions[span]
+                yield _Task(samples[span], self.paths[at], self.encodings[at], recipe)
 
     def _rows(self, absent: set[str]) -> Iterator[dict[str, object]]:
         source, has_texts = self.job.source, self.samples.has_texts
-        for place, label, text in zip(
-            self.places, self.samples.labels.tolist(), self.samples.texts, strict=True
+        for path, label, text in zip(
+            self.paths, self.samples.labels.tolist(), self.samples.texts, strict=True
         ):
-            row: dict[str, object] = {"file_name": place.image}
+            row: dict[str, object] = {"file_name": path}
             if self.table_labels:
                 name = source.class_name(label)
                 row["label"] = None if label == NO_LABEL else label if name == str(label) else name
             if has_texts:
                 row["text"] = text
-            if place.image not in absent:
+            if path not in absent:
                 yield row
 
 
@@ -128,35 +127,23 @@ def _write_images(folder: str, quality: int, skip_bad: bool, task: _Task) -> Wri
         with writing(f"{folder}/{name}") as file:
             return file.write(data)
 
-    samples, places, size, reused = task.samples, task.places, 0, 0
-    due = np.array(
-        [not all(os.access(f"{folder}/{n}", os.F_OK) for n in p[:2] if n) for p in places]
-    )
-    if not due.all():
-        there = [
-            name
-            for place, is_due in zip(places, due, strict=True)
-            if not is_due
-            for name in place[:2]
-            if name
-        ]
-        size, reused = sum(os.path.getsize(f"{folder}/{name}") for name in there), len(there)
-        samples, places = samples[due], [places[at] for at in due.nonzero()[0]]
-    skipped: list[Unreadable] = []
-    unwritten = set(range(len(places)))
-    for drawn in draw_blocks(samples, task.recipe, skipped if skip_bad else None):
+    files = list(map(with_mask, task.paths, task.samples.masks))
+    due = np.array([not all(os.access(f"{folder}/{n}", os.F_OK) for n in names) for names in files])
+    there = [name for at in (~due).nonzero()[0] for name in files[at]]
+    size = sum(os.path.getsize(f"{folder}/{name}") for name in there)
+    positions, skipped = due.nonzero()[0], list[Unreadable]()
+    for drawn in draw_blocks(task.samples[due], task.recipe, skipped if skip_bad else None):
         images, masks = drawn.finished(task.recipe), drawn.masks()
-        for index, at in enumerate(drawn.block.positions.tolist()):
-            place = places[at]
-            if place.mask and masks is not None:
-                ids = _as_png_ids(masks[index], samples.keys[at])
-                size += save(place.mask, encode(ids[None], "png", False, quality))
+        for index, at in enumerate(positions[drawn.block.positions].tolist()):
+            if masks is not None:
+                ids = _as_png_ids(masks[index], task.samples.keys[at])
+                size += save(files[at][1], encode(ids[None], "png", False, quality))
             size += save(
-                place.image, encode(images[index], place.encoding, drawn.block.alpha, quality)
+                files[at][0], encode(images[index], task.encodings[at], drawn.block.alpha, quality)
             )
-            unwritten.remove(at)
-    absent = [name for at in unwritten for name in places[at][:2] if name]
-    return Written(size, reused, skipped_entries(skipped), absent)
+            due[at] = False
+    absent = [name for at in due.nonzero()[0] for name in files[at]]
+    return Written(size, len(there), skipped_entries(skipped), absent)
 
 
 def _as_png_ids(mask: Array, key: str) -> Array:

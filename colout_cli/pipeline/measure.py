@@ -16,7 +16,7 @@ def measured(recipe: Recipe, samples: Samples, workers: Workers, skip_bad: bool)
     """The recipe with its mean and std, if it lacked them."""
     if not recipe.measures:
         return recipe
-    samples = samples[samples.readable]
+    samples = samples.only_readable()
     total = ChannelTallies(recipe.bands or 1)
     unconverted = replace(recipe, dtype=recipe.depth)
     workers.progress.start("Measuring", len(samples))

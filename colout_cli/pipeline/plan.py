@@ -241,7 +241,7 @@ def _has_binary_masks(samples: Samples) -> bool:
     """Whether masks spread over the set hold 255, and besides that only 0."""
     if not samples.has_masks:
         return False
-    samples = samples[samples.readable]
+    samples = samples.only_readable()
     seen = False
     for block in read_blocks(samples[:: -(-len(samples) // MASKS_TO_CHECK)], []):
         if block.masks is not None:

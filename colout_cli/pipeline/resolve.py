@@ -24,7 +24,7 @@ def resolve(settings: Settings, source: Source, max_pixels: int, uniform: bool |
     if not source.is_images and (channels or chosen_channels(source.record) == "rgba"):
         four = source.samples.bands == 4  # only now is it known that the fourth one is alpha
         source.samples.alpha[four], source.samples.bands[four] = True, 3
-    samples = source.samples[source.samples.readable]
+    samples = source.samples.only_readable()
     recipe = Recipe(
         Draws(settings.seed),
         channels=channels or ("rgba" if not source.is_images and samples.alpha.any() else None),

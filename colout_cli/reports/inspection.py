@@ -92,7 +92,7 @@ def _failed_checksums(paths: list[Path]) -> list[str]:
 
 
 def _survey(report: Report, source: Source, workers: Workers) -> Survey:
-    samples = source.samples[source.samples.readable]
+    samples = source.samples.only_readable()
     splits = sorted(
         distinct(samples.splits), key=lambda name: (not is_train(name), "test" in name.lower())
     )

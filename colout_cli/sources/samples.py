@@ -77,6 +77,9 @@ class Samples:
     def readable(self) -> Array:
         return np.asarray(self.sizes[:, 0] > 0)
 
+    def only_readable(self) -> "Samples":
+        return self if self.readable.all() else self[self.readable]
+
     @property
     def has_masks(self) -> bool:
         return any(self.masks)

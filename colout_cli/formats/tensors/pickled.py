@@ -135,8 +135,13 @@ class TreeBuilder:
     def _with_values(self, meta: torch.Tensor) -> torch.Tensor | None:
         storage = meta.untyped_storage()
         start = getattr(storage, "_checkpoint_offset", None)
-        if self.whole is None or start is None or not meta.numel():
+        if self.whole is None or not meta.numel():
             return None
+        if start is None:
+            raise Unopened(
+                f"it is larger than torch {torch.__version__} can map here",
+                "Install a newer torch, or save the data as .npy or .safetensors.",
+            )
         values = torch.frombuffer(self.whole[start : start + storage.nbytes()], dtype=meta.dtype)
         return values.as_strided(meta.shape, meta.stride(), meta.storage_offset())
 
