@@ -207,7 +207,7 @@ def test_a_file_too_large_for_torch_to_map_gives_the_same_values(monkeypatch):
     view = torch.cat([TENSOR, TENSOR], 3)[1:, ..., 11:].bfloat16()[:, :, 2:]
     torch.save({"first": torch.ones(9), "images": view, "labels": torch.arange(5)}, "a.pt")
     monkeypatch.setattr(torch.UntypedStorage, "from_file", refuse)
-    if not hasattr(torch.load("a.pt", "meta")["first"].untyped_storage(), "_checkpoint_offset"):
+    if torch.load("a.pt", "meta")["first"].untyped_storage()._checkpoint_offset is None:
         assert "newer torch" in refused("collate a.pt")
         return
     batch = collated("a.pt")
