@@ -37,8 +37,7 @@ class ImageFolder:
         places = places_of(images)
         self.places = {folder: place for folder, place in places.items() if place.role == IMAGES}
         self.keys = [name for name in images if folder_of(name) in self.places]
-        strays = tuple(folder for folder, place in places.items() if place.role == "other")
-        if others := [name for name in images if strays and folder_of(name) in strays]:
+        if others := [name for name in images if places[folder_of(name)].role == "other"]:
             count = counted(len(others), "image")
             source.notes.append(f"{count} beside {IMAGES}/ and {MASKS}/ not read: {some(others)}")
 

@@ -88,7 +88,8 @@ class TensorFiles:
         self.source.notes.append(
             f"{counted(len(own), 'batch')} of colout's own not read: {some(own)}"
         )
-        return {name: part for name, part in parts.items() if name not in own}
+        left_out = set(own)
+        return {name: part for name, part in parts.items() if name not in left_out}
 
     def _stamp(self, name: str, label_file: Path | None) -> None:
         self.source.tensor_files.append(self.root / name)
