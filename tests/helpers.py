@@ -1,8 +1,12 @@
 import json
+import os
 import shlex
+import signal
 import struct
 import subprocess
 import sys
+import textwrap
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -43,12 +47,30 @@ def collated(line, *more):
     return load("one.pt")
 
 
+def script(code, *arguments):
+    """What a Python program prints. It must end by itself, cleanly, with all of its processes."""
+    command = [sys.executable, write("script.py", textwrap.dedent(code)), *map(str, arguments)]
+    options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen(command, start_new_session=True, **options) as run:
+        try:
+            printed, errors = run.communicate(timeout=180)  # Its children hold the pipes too.
+        finally:
+            with suppress(ProcessLookupError):
+                os.killpg(run.pid, signal.SIGKILL)
+    assert run.returncode == 0 and "Traceback" not in errors, errors
+    return printed
+
+
 def load(path):
     return torch.load(path, weights_only=True)
 
 
 def load_all(folder):
     return [load(path) for path in sorted(Path(folder).glob("*.pt"))]
+
+
+def keys_of(batches):
+    return [key for batch in batches for key in batch["keys"]]
 
 
 def unpadded(files, field="images"):
@@ -120,8 +142,21 @@ def cut_short(path):
     write(path, Path(path).read_bytes()[:-200])
 
 
+def overwrite(path, at, data):
+    """Change bytes in a file, which keeps its size and its time."""
+    status = os.stat(path)
+    with open(path, "r+b") as file:
+        file.seek(at)
+        file.write(data[: status.st_size - at])
+    os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
+
+
 def idx(array):
     return struct.pack(f">4B{array.ndim}I", 0, 0, 8, array.ndim, *array.shape) + array.tobytes()
+
+
+def times(folder):
+    return {path: path.stat().st_mtime_ns for path in Path(folder).rglob("*") if path.is_file()}
 
 
 def tree(folder):

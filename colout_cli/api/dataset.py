@@ -5,7 +5,6 @@ import re
 import sys
 import warnings
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,7 @@ import torch
 from torch.utils.data import Dataset
 
 from colout_cli.api.colout import ColOutTransform, size_of
-from colout_cli.api.options import refuse_others, take
+from colout_cli.api.options import as_options, as_path
 from colout_cli.ops.tensors import from_numpy
 from colout_cli.pipeline.plan import require_one_split
 from colout_cli.pipeline.resolve import resolve
@@ -71,8 +70,7 @@ def open_dataset(
     `image` is `C×H×W` in its stored dtype, and is what `transform` gets. `options` are those for
     reading: `labels`, `masks`, `tensor`, `layout` and `max_image_pixels`.
     """
-    reading = take(ReadOptions, options)
-    refuse_others(options, "open_dataset")
+    reading = as_options("open_dataset", options, ReadOptions)[ReadOptions]
     return SourceDataset(open_with_warnings(source, reading, Workers(1)), reading, transform)
 
 
@@ -80,7 +78,7 @@ def open_with_warnings(
     path: str | os.PathLike[str], reading: ReadOptions, workers: Workers, skip_bad: bool = False
 ) -> Source:
     """What a command would say in its summary comes as warnings."""
-    source = open_source(Path(path), reading, workers, skip_bad=skip_bad)
+    source = open_source(as_path("source", path), reading, workers, skip_bad=skip_bad)
     for note in [*source.notes, *(f"left out {e.where}: {e.cause}" for e in source.unreadable)]:
         warnings.warn(f"{path}: {note}", stacklevel=3)
     return source

@@ -2,41 +2,45 @@
 
 import os
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import closing
 from dataclasses import replace
-from functools import partial
-from itertools import accumulate, pairwise
+from types import SimpleNamespace
 from typing import Any
 
-import numpy as np
 import torch
-from threadpoolctl import ThreadpoolController
 
+from colout_cli.api.cursor import Cursor
 from colout_cli.api.dataset import open_with_warnings
-from colout_cli.api.options import refuse_others, take
-from colout_cli.pipeline.assemble import Assembler, to_device
-from colout_cli.pipeline.device import checked_device
+from colout_cli.api.options import as_options, whole_number
+from colout_cli.api.prefetch import Prefetcher
+from colout_cli.api.ranks import Ranks
+from colout_cli.api.state import Position, read_state, write_state
+from colout_cli.jobs.fingerprint import Fingerprint, batching_options
+from colout_cli.pipeline.assemble import Assembler
+from colout_cli.pipeline.device import checked_device, for_any_thread
 from colout_cli.pipeline.grouping import in_equal_shares
 from colout_cli.pipeline.measure import measured
-from colout_cli.pipeline.plan import Batch, Plan, check_plan, plan_batches
+from colout_cli.pipeline.plan import Plan, check_plan, plan_batches
 from colout_cli.pipeline.record import describe
 from colout_cli.pipeline.resolve import resolve
 from colout_cli.pipeline.settings import Batching, Settings
-from colout_cli.runtime.helpers import Helpers
 from colout_cli.runtime.workers import Workers
 from colout_cli.sources.options import ReadOptions
-
-PIXELS_A_TASK = 1 << 20
-MOST_LONE_THREADS = 2
 
 
 class BatchLoader:
     """Yields the dicts that `colout collate` would write, with a new draw at each pass.
 
     `options` are those of the command, with the same defaults: `p_row=0.15`, `pad=True`,
-    `normalize="imagenet"`, `resize="64x"` and so on. Threads prepare a few batches ahead.
+    `normalize="imagenet"`, `resize="64x"` and so on. `workers` threads prepare a few batches
+    ahead. Without `rank` and `world_size`, each pass takes them from `torch.distributed`.
+
+    A pass starts when its first batch is asked for. Calling `iter` alone changes nothing.
     """
+
+    batch_sampler = None
+    """Lightning expects this of every loader that has a `sampler`."""
 
     def __init__(
         self,
@@ -45,114 +49,115 @@ class BatchLoader:
         *,
         device: str | torch.device = "cpu",
         workers: int | None = None,
-        rank: int = 0,
-        world_size: int = 1,
+        rank: int | None = None,
+        world_size: int | None = None,
         skip_bad: bool = False,
         **options: Any,
     ) -> None:
-        if not 0 <= rank < world_size:
-            raise ValueError(f"expected 0 <= rank < world_size, got {rank} and {world_size}")
-        if workers is not None and workers < 1:
-            raise ValueError(f"expected at least 1 worker, got {workers}")
-        options["batch_size"] = batch_size
-        if options.pop("no_colout", False):
-            options["colout"] = False
-        reading, settings = take(ReadOptions, options), take(Settings, options)
-        self._batching = take(Batching, options)
-        refuse_others(options, "BatchLoader")
+        rank, world_size, workers = (
+            None if value is None else whole_number(name, value, least=0)
+            for name, value in {"rank": rank, "world_size": world_size, "workers": workers}.items()
+        )
+        self._ranks = Ranks(rank, world_size)
+        share = self._ranks.now()
+        given = as_options(
+            "BatchLoader", options | {"batch_size": batch_size}, ReadOptions, Settings, Batching
+        )
+        self._reading: ReadOptions = given[ReadOptions]
+        self._settings: Settings = given[Settings]
+        self._batching: Batching = given[Batching]
         self._device = None if str(device) == "cpu" else checked_device(str(device))
-        self._workers = Workers(workers, prefetch=True)
-        self._rank, self._world_size, self._skip_bad = rank, world_size, skip_bad
-        self._source = open_with_warnings(source, reading, Workers(1), skip_bad)
-        recipe = resolve(settings, self._source, reading.max_image_pixels, uniform=True)
-        self._recipe = replace(recipe, per=self._batching.per, device=self._device)
-        self._planned: tuple[int, Plan] | None = None
-        self._helpers: Helpers | None = None
-        self.epoch = 0
-        """The epoch of the next pass."""
+        self._skip_bad = skip_bad
+        self._source = open_with_warnings(source, self._reading, Workers(1), skip_bad)
         self.classes = self._source.classes
-        check_plan(self._plan(), self._recipe, self._batching, self._workers.memory())
-        self._recipe = measured(self._recipe, self._source.samples, self._workers, skip_bad)
+        recipe = resolve(self._settings, self._source, self._reading.max_image_pixels, uniform=True)
+        self._recipe = recipe = replace(recipe, per=self._batching.per)
+        self._first_plan = plan_batches(self._source, recipe, self._batching)
+        self._planned: tuple[tuple[int, int, int], Plan] | None = None
+        self._fingerprint: Fingerprint | None = None
+        self._cursor = Cursor()
+        threads = Workers(1 if workers == 0 else workers, prefetch=workers != 0)
+        check_plan(self._plan(0, *share), recipe, self._batching, threads.memory())
+        self._recipe = measured(recipe, self._source.samples, threads, skip_bad)
+        self._prefetcher = Prefetcher(threads, self._source.is_images)
 
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_helpers": None}
+    @property
+    def epoch(self) -> int:
+        """The epoch of the next pass."""
+        return self._cursor.next.epoch
+
+    @epoch.setter
+    def epoch(self, epoch: int) -> None:
+        self.set_epoch(epoch)
 
     def set_epoch(self, epoch: int) -> None:
-        self.epoch = epoch
+        """Choose the epoch of the next pass. One that was resumed keeps its place."""
+        self._cursor.set_epoch(whole_number("epoch", epoch))
+
+    @property
+    def sampler(self) -> SimpleNamespace:
+        """Lightning, like many scripts, calls `loader.sampler.set_epoch` before each epoch."""
+        return SimpleNamespace(set_epoch=self._follow_trainer)
+
+    def state_dict(self) -> dict[str, Any]:
+        """The place after the last batch that was handed out. Every rank has the same state."""
+        return write_state(self._cursor.reached, self._identity())
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Have the next pass go on from `state`. Raises if that is of other data or settings."""
+        position = read_state(state, self._identity())
+        if self._ranks.is_settled:
+            position.check_world_size(self._ranks.now()[1])
+        self._cursor.load(position)
 
     def __len__(self) -> int:
-        """The batches that this rank gets in the next pass."""
-        return len(self._plan()) // self._world_size
+        """The batches that this rank gets in the next epoch, with those that a resume skips."""
+        return len(self._plan(self.epoch, *self._ranks.now()))
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
-        plan, recipe = self._plan(), self._recipe.in_epoch(self.epoch)
-        self.epoch += 1
-        kind = "batch" if self._batching.is_single else "batches"
-        record = describe(kind, self._source, recipe, self._batching)
-        return self._batches(
-            plan, Assembler.of(self._source, recipe, self._batching, record, self._skip_bad)
-        )
-
-    def _batches(self, plan: Plan, assemble: Assembler) -> Iterator[dict[str, Any]]:
-        own = plan.groups[self._rank :: self._world_size]
-        together = self._together(plan)
-        joined = [np.concatenate(own[at : at + together]) for at in range(0, len(own), together)]
-        tasks = plan.regrouped(joined, self._batching)
-        helpers = self._start_helpers(tasks)
-        openmp = ThreadpoolController().select(user_api="openmp")
-
-        def load(batch: Batch) -> dict[str, Any]:
-            torch.get_num_threads()  # torch sets a thread up at its first call, which undoes limits
-            with openmp.limit(limits=1):  # for this thread alone
-                canvas = helpers.call(assemble.fill, batch) if helpers else assemble.fill(batch)
-                content = assemble.finish(batch.samples, canvas)
-                return to_device(content, self._device) if self._device else content
-
-        with closing(self._workers.map(load, tasks, int(tasks.bytes.max()))) as contents:
-            for at, content in zip(range(0, len(own), together), contents, strict=True):
-                for entry in content["meta"]["skipped"]:
+        cursor = self._cursor
+        start, (rank, world_size) = cursor.next, self._ranks.now()
+        start.check_world_size(world_size)
+        plan, assemble = self._plan(start.epoch, rank, world_size), self._assembler(start.epoch)
+        cursor.start_pass()
+        done = len(plan) if start.is_at_end else start.done
+        with closing(self._prefetcher.batches(plan, assemble, done)) as batches:
+            for count, batch in enumerate(batches, done + 1):
+                for entry in batch["meta"]["skipped"]:
                     warnings.warn("left out {key}: {cause}".format(**entry), stacklevel=2)
-                if together > 1:
-                    yield from _split(content, map(len, own[at : at + together]))
-                elif content["keys"] or self._world_size > 1:  # ranks must stay in step
-                    yield content
+                cursor.reached = Position(start.epoch, count, len(plan), world_size)
+                if batch["keys"] or world_size > 1:  # Ranks must stay in step.
+                    yield batch
+        cursor.reached = cursor.next
 
-    def _start_helpers(self, tasks: Plan) -> Helpers | None:
-        """Between image files, Python runs for long enough that only a few threads can share it."""
-        room = int(tasks.bytes.max()) * 2
-        count = min(self._workers.count, len(tasks), self._workers.memory() // (2 * room))
-        if (
-            self._helpers is None
-            and self._source.is_images
-            and count > MOST_LONE_THREADS
-            and Helpers.possible()
-        ):
-            self._helpers = Helpers(count, room, partial(torch.set_num_threads, 1))
-        return self._helpers
+    def _follow_trainer(self, epoch: int) -> None:
+        self._cursor.follow_trainer(whole_number("epoch", epoch))
 
-    def _together(self, plan: Plan) -> int:
-        """How many batches to make as one: a small one takes more time in Python than in numpy."""
-        independent = self._recipe.per == "sample" and not (
-            self._skip_bad or plan.samples.has_masks
-        )
-        if (
-            independent
-            and (plan.sizes == plan.shapes[0]).all()
-            and (plan.shapes == plan.shapes[0]).all()
-        ):
-            return max(1, PIXELS_A_TASK // int(plan.pixels.max()))
-        return 1
-
-    def _plan(self) -> Plan:
-        if self._planned is None or self._planned[0] != self.epoch:
-            plan = plan_batches(self._source, self._recipe.in_epoch(self.epoch), self._batching)
-            if len(plan) % self._world_size:
-                groups = in_equal_shares(plan.groups, self._world_size, self._batching.drop_last)
-                plan = plan.regrouped(groups, self._batching)
-            self._planned = self.epoch, plan
+    def _plan(self, epoch: int, rank: int, world_size: int) -> Plan:
+        """One rank's batches in one epoch."""
+        if self._planned is None or self._planned[0] != (epoch, rank, world_size):
+            plan, batching = self._first_plan, self._batching
+            if epoch:
+                plan = plan_batches(self._source, self._recipe.in_epoch(epoch), batching, plan)
+            if world_size > 1:
+                groups = in_equal_shares(plan.groups, world_size, batching.drop_last)
+                plan = plan.regrouped(groups[rank::world_size], batching)
+            self._planned = (epoch, rank, world_size), plan
         return self._planned[1]
 
+    def _assembler(self, epoch: int) -> Assembler:
+        # Lightning chooses a rank's GPU after the loader is made, so `cuda` is looked up late.
+        device = self._device and for_any_thread(self._device)
+        recipe = replace(self._recipe.in_epoch(epoch), device=device)
+        kind = "batch" if self._batching.is_single else "batches"
+        record = describe(kind, self._source, recipe, self._batching)
+        return Assembler.of(self._source, recipe, self._batching, record, self._skip_bad)
 
-def _split(content: dict[str, Any], counts: Iterable[int]) -> Iterator[dict[str, Any]]:
-    for start, stop in pairwise(accumulate(counts, initial=0)):
-        yield {key: value if key == "meta" else value[start:stop] for key, value in content.items()}
+    def _identity(self) -> Fingerprint:
+        """It leaves out the files' times, since a training may resume on a copy of its data."""
+        if self._fingerprint is None:
+            options = batching_options(self._batching, self._first_plan)
+            self._fingerprint = Fingerprint.of(
+                self._source, self._reading, self._settings, self._recipe, options, times=False
+            )
+        return self._fingerprint

@@ -80,7 +80,12 @@ def augment(
         Format | None,
         option(OUTPUT, "Default: images stay images; tensors and normalized values become shards."),
     ] = None,
-    quality: Annotated[int, option(OUTPUT, "Of JPEG.", "N", min=1, max=100)] = 95,
+    quality: Annotated[
+        int | None,
+        option(
+            OUTPUT, "Of JPEG. Default: 95, and unchanged images are copied.", "N", min=1, max=100
+        ),
+    ] = None,
     shard_size: Annotated[
         int | None,
         option(OUTPUT, "Samples a shard. Default: about 64 MB.", "N", min=1, max=1 << 31),
@@ -149,9 +154,7 @@ def inspect(
     ],
     reading: Reading,
     display: Showing,
-    check: Annotated[
-        bool, switch(OUTPUT, "Verify every checksum, and exit 1 on any problem.", "--check")
-    ] = False,
+    check: Annotated[bool, switch(OUTPUT, "Exit 1 on any problem.", "--check")] = False,
     workers: options.Workers = None,
     cluster: options.Cluster = None,
 ) -> None:
@@ -164,7 +167,7 @@ def inspect(
 
     with showing_progress(display.quiet) as progress:
         pool = start_workers(Run(workers=workers, cluster=cluster, progress=progress))
-        reports = [inspect(path, reading, pool, check) for path in paths]
+        reports = [inspect(path, reading, pool) for path in paths]
     if display.json:
         for report in reports:
             print_json(report)

@@ -51,7 +51,14 @@ def _headline(summary: Summary) -> Text:
 
 def _facts(summary: Summary) -> Iterator[tuple[str, str]]:
     classes = f" in {counted(summary.classes, 'class')}" if summary.classes else ""
-    yield "read", f"{counted(summary.read, 'sample')}{classes} from {summary.source}"
+    files = summary.unreadable_files
+    besides = f" and {counted(files, 'unreadable file')}" if files else ""
+    yield (
+        "read",
+        f"{counted(summary.read - files, 'sample')}{classes}{besides} from {summary.source}",
+    )
+    if summary.copies:
+        yield "copies", f"{summary.copies:,} more"
     if summary.steps:
         yield "steps", " → ".join(map(step_text, summary.steps))
     if summary.mean and summary.std:
@@ -71,6 +78,8 @@ def _facts(summary: Summary) -> Iterator[tuple[str, str]]:
             size = f" --batch-size {summary.bucketed_batch_size}" if summary.kind == "batch" else ""
             advice = f"; --order bucket{size} would make it {summary.bucketed_padding:.0%}"
         yield "padding", f"{summary.padding:.0%}{advice}"
+    if summary.unchanged:
+        yield "copied", f"{counted(summary.unchanged, 'image')} that no step changes, byte for byte"
     if summary.reused:
         yield "resumed", f"{counted(summary.reused, 'file')} already there"
     yield from _left_out(summary)

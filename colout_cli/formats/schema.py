@@ -2,11 +2,13 @@
 
 import json
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
+from functools import cached_property
 from pathlib import Path, PurePosixPath
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
+import xxhash
 
 from colout_cli.errors import DataError, Unreadable, cause_of
 from colout_cli.formats.atomic import writing
@@ -17,6 +19,20 @@ MANIFEST = "colout.json"
 
 Record = dict[str, Any]
 """What an output says of itself: `meta` in a file, and most of the manifest."""
+
+
+class Origin(TypedDict):
+    """What an output was made from."""
+
+    files: dict[str, str]
+    """A digest of each of a few files, by their path in the source."""
+    outputs: list[str]
+    """The identities of the outputs that the source consisted of."""
+
+
+class LostManifest(Unreadable):
+    """A manifest that is empty, cut off or partly zero, as after a power cut."""
+
 
 _Check = Callable[[Any], bool]
 
@@ -35,6 +51,12 @@ def _has_texts(*keys: str) -> _Check:
     return lambda value: (
         isinstance(value, dict) and all(isinstance(value.get(k), str) for k in keys)
     )
+
+
+def _is_origin(value: Any) -> bool:
+    files = value.get("files") if isinstance(value, dict) else None
+    texts = _list_of(_is(str))
+    return isinstance(files, dict) and texts([*files.values()]) and texts(value.get("outputs"))
 
 
 _DTYPES = ["bfloat16", *(np.dtype(code).name for code in "bBhHiIqQefdg")]
@@ -71,6 +93,8 @@ def is_ours(record: object, where: Path) -> bool:
     _check_fields(record, _RECORD_FIELDS, where)
     if len(record["mean"] or ()) != len(record["std"] or ()):
         raise _damaged(where, "`mean` and `std` do not agree")
+    if record.get("origin") is not None and not _is_origin(record["origin"]):
+        raise _damaged(where, "`origin` is wrong")
     return True
 
 
@@ -97,20 +121,33 @@ class Manifest:
     folders: dict[str, int] = field(default_factory=dict)
     """The class id of each class folder."""
     inside_source: bool = False
+    origin: Origin | None = None
+    """Version 0.1.0 recorded none."""
+
+    @cached_property
+    def identity(self) -> str:
+        """It tells this output from those with other settings or inputs."""
+        return xxhash.xxh3_64_hexdigest(json.dumps(self.fingerprint, sort_keys=True).encode())
 
     @classmethod
     def read(cls, folder: Path) -> "Manifest | None":
         path = folder / MANIFEST
         try:
-            record = json.loads(path.read_bytes())
+            record = json.loads(data := path.read_bytes())
         except (FileNotFoundError, NotADirectoryError):
             return None
         except (OSError, ValueError, RecursionError) as error:
+            if isinstance(error, ValueError) and _is_remnant(data):
+                cause = "its record of the output is damaged (it is empty, cut off or partly zero)"
+                raise LostManifest(
+                    str(path), cause, "Run the command that made it again."
+                ) from None
             raise _damaged(path, cause_of(error)) from None
         if not is_ours(record, path):
             raise _damaged(path, "`format` is missing or wrong")
         _check_fields(record, _MANIFEST_FIELDS, path)
-        manifest = cls(record, **{key: record.pop(key) for key in _MANIFEST_FIELDS})
+        own = {key: record.pop(key, None) for key in (*_MANIFEST_FIELDS, "origin")}
+        manifest = cls(record, **own)
         if not all(map(_stays_inside, manifest.files)):
             raise _damaged(path, "it lists a file outside its folder")
         if not all(n in range(len(record["classes"])) for n in manifest.folders.values()):
@@ -118,11 +155,16 @@ class Manifest:
         return manifest
 
     def write(self, folder: Path) -> None:
-        content = self.record | {key: value for key, value in vars(self).items() if key != "record"}
+        content = self.record | {each.name: getattr(self, each.name) for each in fields(self)[1:]}
         content["files"] = content.pop("files")  # last, as it is long
         with writing(folder / MANIFEST) as file:
             file.writelines(map(str.encode, json.JSONEncoder(indent=1).iterencode(content)))
             file.write(b"\n")
+
+
+def _is_remnant(data: bytes) -> bool:
+    start = f'{{\n "format": "{FORMAT}"'.encode()
+    return start.startswith(data[: len(start)].partition(b"\0")[0])
 
 
 def _stays_inside(name: str) -> bool:

@@ -12,7 +12,9 @@ from colout_cli.pipeline.plan import check_memory, plan_shards
 from colout_cli.pipeline.settings import Batching, Format
 
 
-def augment(job: Job, format: Format | None, quality: int, shard_size: int | None) -> Summary:
+def augment(
+    job: Job, format: Format | None, quality: int | None, shard_size: int | None
+) -> Summary:
     _check_folder_name(job.output)
     if shard_size and format not in (None, "pt"):
         raise UsageError(f"--shard-size is for shards, and --format {format} writes images.")

@@ -7,15 +7,12 @@ from pathlib import Path
 
 from torchvision import datasets
 
-from colout_cli.errors import Unreadable
 from colout_cli.formats.atomic import clear_temporaries, writing
-from colout_cli.formats.schema import Manifest
-from colout_cli.formats.tensors import failed_checksums, load_tensors
 from colout_cli.jobs.augment import augment
 from colout_cli.jobs.fetch import Mirrors
+from colout_cli.jobs.guards import exclusive
 from colout_cli.jobs.job import Job
 from colout_cli.jobs.options import Run
-from colout_cli.jobs.outputs import exclusive
 from colout_cli.jobs.summary import Summary
 from colout_cli.pipeline.settings import Format, Settings
 from colout_cli.sources.options import ReadOptions
@@ -62,8 +59,7 @@ def download(
         job = Job.open(images, folder / split, ReadOptions(), settings, run)
         job.source.classes = [_plain_name(each) for each in dataset.classes]
         job.source.stamps = [md5.encode() for md5 in checksums.values()]  # a repair changes nothing
-        _remove_damaged_shards(folder / split)
-        result.splits[split] = augment(job, format, 95, None)
+        result.splits[split] = augment(job, format, None, None)
     return result
 
 
@@ -78,17 +74,3 @@ def _plain_name(name: str) -> str:
     """`Zero` for torchvision's `0 - zero`."""
     number, dash, word = name.partition(" - ")
     return word.capitalize() if dash and number.isdigit() else name
-
-
-def _remove_damaged_shards(folder: Path) -> None:
-    """What is missing is then written again."""
-    manifest = Manifest.read(folder)
-    for path in (
-        folder / name for name in (manifest.files if manifest else ()) if name.endswith(".pt")
-    ):
-        try:
-            damaged = bool(failed_checksums(path)) or not load_tensors(path, keep=False)
-        except Unreadable:
-            damaged = True
-        if damaged:
-            path.unlink(missing_ok=True)

@@ -3,6 +3,7 @@
 import hashlib
 import time
 from collections.abc import Sequence
+from email.utils import mktime_tz, parsedate_tz
 from http.client import HTTPException, IncompleteRead
 from pathlib import Path
 from urllib.error import HTTPError, URLError
@@ -15,6 +16,7 @@ from colout_cli.runtime.progress import Progress
 from colout_cli.version import __version__
 
 ROUNDS = 3
+LONGEST_WAIT_SECONDS = 120
 MOST_BYTES = 100_000_000
 SLOWEST_BYTES_A_SECOND = 1000
 
@@ -30,6 +32,8 @@ class Mirrors:
 
     def __init__(self, places: Sequence[str], timeout: float, progress: Progress) -> None:
         self.places, self.timeout, self.progress = list(places), timeout, progress
+        self._ready_at: dict[str, float] = {}
+        """When a mirror that sent `Retry-After` may be asked again, on the monotonic clock."""
 
     def fetch(self, path: Path, md5: str) -> bool:
         """Make `path` the file with this checksum. Returns whether it had to be fetched."""
@@ -41,8 +45,9 @@ class Mirrors:
                 place for place in self.places if place not in failures or failures[place].may_pass
             ]
             time.sleep(round_ / 2 if due else 0)
-            for place in due:
+            for place in sorted(due, key=self._seconds_until_ready):
                 try:
+                    self._wait_for(place)
                     data = self._get(place, path.name)
                     if _md5(data) != md5:
                         raise _Failure(impostor(data[:64]) or "its checksum is wrong")
@@ -58,6 +63,17 @@ class Mirrors:
             f"No mirror gave {path.name}:{listed}",
             "Try again later, or put the .gz files into a folder and give it as --mirror FOLDER.",
         )
+
+    def _seconds_until_ready(self, place: str) -> float:
+        return max(0, self._ready_at.get(place, 0) - time.monotonic())
+
+    def _wait_for(self, place: str) -> None:
+        seconds = self._seconds_until_ready(place)
+        if seconds > LONGEST_WAIT_SECONDS:
+            raise _Failure(f"it asks to be left alone for {seconds:,.0f} s")
+        if seconds:
+            self.progress.start(f"Waiting {seconds:.0f} s, as the mirror asks")
+            time.sleep(seconds)
 
     def _get(self, place: str, name: str) -> bytes:
         url = (
@@ -80,6 +96,8 @@ class Mirrors:
                     if time.monotonic() - start > self.timeout + len(data) / SLOWEST_BYTES_A_SECOND:
                         raise TimeoutError
         except HTTPError as error:
+            if wait := _retry_seconds(error.headers.get("Retry-After", "")):
+                self._ready_at[place] = time.monotonic() + wait
             raise _Failure(
                 f"HTTP {error.code} {error.reason}", error.code >= 500 or error.code == 429
             ) from None
@@ -92,6 +110,17 @@ class Mirrors:
         if len(data) < promised:
             raise _Failure(f"it sent {len(data):,} of {promised:,} bytes", may_pass=True)
         return bytes(data)
+
+
+def _retry_seconds(header: str) -> float:
+    """`Retry-After` holds a number of seconds or a date. Anything else counts as 0."""
+    if header.strip().isdecimal():
+        return float(header)
+    try:
+        date = parsedate_tz(header)
+        return max(0, mktime_tz(date) - time.time()) if date else 0
+    except (ValueError, OverflowError):
+        return 0
 
 
 def _md5(data: bytes) -> str:

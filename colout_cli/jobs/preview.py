@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from PIL.PngImagePlugin import PngImageFile, PngInfo
@@ -9,9 +10,10 @@ from PIL.PngImagePlugin import PngImageFile, PngInfo
 from colout_cli.errors import Unreadable, UsageError
 from colout_cli.formats.atomic import writing
 from colout_cli.formats.images.png import SHEET
-from colout_cli.jobs.fingerprint import Fingerprint
+from colout_cli.jobs.damage import is_sound_image
+from colout_cli.jobs.file_output import FileOutput
+from colout_cli.jobs.fingerprint import Options
 from colout_cli.jobs.job import Job
-from colout_cli.jobs.outputs import FileOutput
 from colout_cli.jobs.summary import Summary
 from colout_cli.pipeline.record import describe, skipped_entries
 from colout_cli.reports.sheet import draw_sheet
@@ -29,8 +31,8 @@ def preview(job: Job, count: int) -> Summary:
     summary = job.begin_summary("preview", samples, sizes, recipe)
     summary.files = 1
     record = describe("preview", job.source, recipe)
-    fingerprint = job.fingerprint(recipe, count=count)
-    output = FileOutput(job.output, fingerprint, job.run.overwrite, _stored_fingerprint)
+    fingerprint = job.fingerprint(recipe, Options({"count": count}))
+    output = FileOutput(job.output, fingerprint, job.run.overwrite, _stored_fingerprint, _is_sound)
     current = output.is_current()
     if not current:
         skipped: list[Unreadable] = []
@@ -40,14 +42,18 @@ def preview(job: Job, count: int) -> Summary:
             f"{job.source.path}  ·  {len(tiles)} of {len(readable):,} samples", tiles
         )
         info = PngInfo()
-        info.add_text(SHEET, json.dumps(fingerprint))
-        with output.writing(), writing(job.output) as file:
+        info.add_text(SHEET, json.dumps(fingerprint.stored))
+        with output.writing() as target, writing(target) as file:
             sheet.save(file, "PNG", pnginfo=info, compress_level=3)
     summary.bytes = job.output.stat().st_size
     return job.end_summary(record, "up to date" if current else "written")
 
 
-def _stored_fingerprint(path: Path) -> Fingerprint | None:
+def _is_sound(path: Path) -> bool:
+    return bool(is_sound_image(str(path)))
+
+
+def _stored_fingerprint(path: Path) -> dict[str, Any] | None:
     try:
         with PngImageFile(path) as image:
             return dict(json.loads(image.info[SHEET]))

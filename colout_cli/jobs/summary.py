@@ -14,10 +14,17 @@ class Summary:
     """`images`, `shards`, `batch`, `batches` or `preview`."""
     status: Status = "written"
     read: int = 0
+    """With `copies`, it equals `samples`, `dropped` and the entries of `skipped` together."""
+    unreadable_files: int = 0
+    """Tensor files that were left out whole. Each counts as one in `read`."""
+    copies: int = 0
+    """The samples that --copies added."""
     samples: int = 0
     files: int = 0
     reused: int = 0
-    """Files that an interrupted run had already finished."""
+    """Files that an earlier run had already finished."""
+    unchanged: int = 0
+    """Images that this run copied byte for byte."""
     bytes: int = 0
     shapes: list[list[int]] = field(default_factory=list)
     """`N×C×H×W` of each shard or batch; the largest sides, where samples differ."""

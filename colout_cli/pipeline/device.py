@@ -13,7 +13,7 @@ from colout_cli.ops.tensors import as_bits, from_numpy, gather_lines
 
 
 def checked_device(name: str) -> str:
-    """The device's full name, if it is there."""
+    """`name`, if that device is there."""
     try:
         device = torch.device(name)
     except RuntimeError:
@@ -28,9 +28,12 @@ def checked_device(name: str) -> str:
             f"The device {name} is not available: torch {torch.__version__} sees {count} such.",
             "Use --device cpu, or check the driver and the build of torch.",
         )
-    if device.type == "cuda" and device.index is None:  # threads do not inherit the current one
-        return f"cuda:{torch.cuda.current_device()}"
     return name
+
+
+def for_any_thread(device: str) -> str:
+    """The device with its number, since a new thread does not inherit the current GPU."""
+    return f"cuda:{torch.cuda.current_device()}" if device == "cuda" else device
 
 
 class Stage:

@@ -9,11 +9,27 @@ from colout_cli.ops.arrays import Array
 from colout_cli.pipeline.draws import Draws
 from colout_cli.pipeline.settings import Batching
 
+SIZE_NOISE = 0.025
+"""After the first epoch, each side counts as up to this much longer or shorter than it is.
+
+That changes most of a sample's batch mates, and adds about three points of padding at most.
+"""
+SWAP_ROUNDS = 16
+
 
 def group(
-    sizes: Array, names: list[str], batching: Batching, order: str, draws: Draws
+    sizes: Array,
+    names: list[str],
+    batching: Batching,
+    order: str,
+    draws: Draws,
+    first_epoch: list[Array] | None = None,
 ) -> list[Array]:
-    """The positions in each batch, given the padded size of each sample on its own."""
+    """The positions in each batch, given the padded size of each sample on its own.
+
+    Buckets are as tight as can be, and thus the same for every draw. Given the batches of the
+    `first_epoch`, they are a little looser, and have other members for each draw.
+    """
     count, batch_size = len(sizes), batching.batch_size or len(sizes)
     if order == "input":
         sequence = luck = np.arange(count)
@@ -22,25 +38,40 @@ def group(
         sequence = luck.argsort(kind="stable")
     if batching.drop_last:
         sequence = sequence[: count - count % batch_size]  # before bucketing: a random rest
-    if order == "bucket" and len(sequence):
-        typical = (batching.max_pixels or np.inf) / max(1, np.median(sizes.prod(axis=1)))
-        sequence = np.concatenate(
-            list(_by_size(sequence, sizes, int(np.clip(typical, 1, batch_size))))
-        )
-    groups = list(_cut(sequence, sizes, batch_size, batching.max_pixels))
-    if order == "bucket" and groups:
-        groups = [positions[luck[positions].argsort(kind="stable")] for positions in groups]
-        short = [groups.pop()] if len(groups[-1]) < batch_size and not batching.max_pixels else []
-        turns = draws.hashes("turn", (names[positions[0]] for positions in groups))
-        groups = [groups[at] for at in turns.argsort(kind="stable")] + short
-    return groups
+    if order != "bucket" or not len(sequence):
+        return list(_cut(sequence, sizes, batch_size, batching.max_pixels))
+
+    typical = (batching.max_pixels or np.inf) / max(1, np.median(sizes.prod(axis=1)))
+    run_length = int(np.clip(typical, 1, batch_size))
+    if first_epoch is None or (sizes == sizes[0]).all():
+        runs = _by_size(sequence, sizes, run_length)
+    else:
+        runs = _by_size(sequence, sizes * _noise(luck), run_length, luck)
+    sequence = np.concatenate(list(runs))
+    if first_epoch and batching.max_pixels and (sizes != sizes[0]).any():
+        groups = _with_swaps(first_epoch, sequence, sizes, batching.max_pixels)
+    else:
+        groups = list(_cut(sequence, sizes, batch_size, batching.max_pixels))
+    groups = [positions[luck[positions].argsort(kind="stable")] for positions in groups]
+    short = [groups.pop()] if len(groups[-1]) < batch_size and not batching.max_pixels else []
+    turns = draws.hashes("turn", (names[positions[0]] for positions in groups))
+    return [groups[at] for at in turns.argsort(kind="stable")] + short
 
 
-def _by_size(positions: Array, sizes: Array, batch_size: int) -> Iterator[Array]:
+def _noise(luck: Array) -> Array:
+    """A factor near 1 for each height and width, from the two lowest bytes of a random number."""
+    low_bytes = np.column_stack([luck & 255, luck >> 8 & 255])
+    return np.asarray(1 + SIZE_NOISE * (low_bytes / 127.5 - 1))
+
+
+def _by_size(
+    positions: Array, sizes: Array, batch_size: int, luck: Array | None = None
+) -> Iterator[Array]:
     """Runs of similar height and width, found by splitting where that saves the most padding.
 
     Splits fall on whole batches, and in the middle half, which keeps the work near `n log n`.
-    Equal sizes stay in their random order.
+    With `luck`, a random number for each sample, only the axis of a split is the best one, and
+    its place is random. Equal sizes stay in their random order.
     """
     batches = -(-len(positions) // batch_size)
     own = sizes[positions]
@@ -49,6 +80,8 @@ def _by_size(positions: Array, sizes: Array, batch_size: int) -> Iterator[Array]
         return
     margin = max(1, batches // 4)
     cuts = np.arange(margin, batches - margin + 1) * batch_size
+    if luck is not None:
+        cuts = cuts[[int(luck[positions].sum()) % len(cuts)]]
     options = []
     for axis in (0, 1):
         ranks = np.lexsort((own[:, 1 - axis], own[:, axis]))
@@ -58,7 +91,28 @@ def _by_size(positions: Array, sizes: Array, batch_size: int) -> Iterator[Array]
         options.append((costs.min(), cuts[costs.argmin()], ranks))
     _, cut, ranks = min(options, key=lambda option: option[0])
     for half in np.split(positions[ranks], [cut]):
-        yield from _by_size(half, sizes, batch_size)
+        yield from _by_size(half, sizes, batch_size, luck)
+
+
+def _with_swaps(groups: list[Array], sequence: Array, sizes: Array, max_pixels: int) -> list[Array]:
+    """Samples that are near each other in `sequence` trade batches, where both still fit.
+
+    Cutting the sequence anew would change the number of batches, on which schedulers rely.
+    """
+    counts = np.array([len(positions) for positions in groups])
+    shapes = np.array([sizes[positions].max(axis=0) for positions in groups])
+    slack = np.sqrt(max_pixels / (counts * shapes.prod(axis=1, dtype=float)))
+    room = np.floor(shapes * np.minimum(slack, 1 + 2 * SIZE_NOISE)[:, None])
+    batch_of = np.full(len(sizes), -1)
+    batch_of[np.concatenate(groups)] = np.arange(len(groups)).repeat(counts)
+    sequence = sequence[batch_of[sequence] >= 0]  # Unreadable samples are in no batch.
+    for distance in range(1, SWAP_ROUNDS + 1):
+        places = np.arange(len(sequence) - distance)
+        places = places[places // distance % 2 == 0]  # No sample is in two pairs.
+        pairs = sequence[[places, places + distance]]
+        pairs = pairs[:, (sizes[pairs] <= room[batch_of[pairs[::-1]]]).all(axis=(0, 2))]
+        batch_of[pairs] = batch_of[pairs[::-1]]
+    return np.split(sequence[batch_of[sequence].argsort(kind="stable")], counts.cumsum()[:-1])
 
 
 def _cut(sequence: Array, sizes: Array, batch_size: int, max_pixels: int | None) -> Iterator[Array]:

@@ -14,6 +14,7 @@ from colout_cli.pipeline.recipe import Recipe
 from colout_cli.pipeline.settings import Batching
 from colout_cli.runtime.machine import usable_memory
 from colout_cli.sources.blocks import read_blocks
+from colout_cli.sources.masks import require_masks_alike
 from colout_cli.sources.samples import Samples, Source, runs
 from colout_cli.sources.splits import NO_SPLIT
 
@@ -48,7 +49,8 @@ class Plan:
     pixel_bytes: int
     stacked: bool = True
     """False for shards, which are stacked only where that takes no padding."""
-    dropped: int = 0
+    default_order: str = "input"
+    """The order that it would have if none were given."""
 
     def __len__(self) -> int:
         return len(self.groups)
@@ -100,10 +102,13 @@ def with_copies(samples: Samples, copies: int, wanted: Array | None = None) -> S
 
 def plan_shards(source: Source, recipe: Recipe, shard_size: int | None) -> Plan:
     require_one_split(source)
+    require_masks_alike(source)
     samples = with_copies(source.samples, recipe.copies)
     sizes = recipe.cut_sizes(recipe.prepared_sizes(samples.sizes))
-    pixel_bytes = _pixel_bytes(samples, recipe)
-    weights = sizes.prod(axis=1) * pixel_bytes * (shard_size is None)
+    pixel_bytes = _image_bytes(recipe) + _mask_bytes(samples, Batching())
+    # Where shards end must not change between releases, or a resumed output would repeat or lose
+    # samples. So here a mask counts one byte a pixel, whatever its type.
+    weights = sizes.prod(axis=1) * (_image_bytes(recipe) + samples.has_masks) * (shard_size is None)
     spans = runs(weights, SHARD_BYTES, shard_size or SHARD_SAMPLES)
     groups = _readable(
         [np.arange(len(samples))[span] for span in spans] if len(samples) else [], samples
@@ -111,8 +116,12 @@ def plan_shards(source: Source, recipe: Recipe, shard_size: int | None) -> Plan:
     return Plan(samples, sizes, groups, _shapes(sizes, groups), "input", pixel_bytes, stacked=False)
 
 
-def plan_batches(source: Source, recipe: Recipe, batching: Batching) -> Plan:
+def plan_batches(
+    source: Source, recipe: Recipe, batching: Batching, first_epoch: Plan | None = None
+) -> Plan:
+    """Given the plan of the `first_epoch`, buckets get other members than they had there."""
     require_one_split(source)
+    require_masks_alike(source)
     samples = with_copies(source.samples, recipe.copies)
     prepared = recipe.prepared_sizes(samples.sizes)
     sizes = _truncated(recipe.cut_sizes(prepared), samples, batching) * samples.readable[:, None]
@@ -125,10 +134,14 @@ def plan_batches(source: Source, recipe: Recipe, batching: Batching) -> Plan:
     fits_one = len(samples) <= (batching.batch_size or np.inf) and (
         len(samples) * padded.max(axis=0).prod(dtype=float) <= (batching.max_pixels or np.inf)
     )
-    order = batching.order or ("input" if fits_one else "bucket")
-    groups = group(padded, samples.names(), batching, order, recipe.draws)
-    dropped = len(samples) - sum(map(len, groups))
-    groups = _readable(groups, samples)
+    default_order = "input" if fits_one else "bucket"
+    order = batching.order or default_order
+    # Batches that each hold one size must stay so, and equal sizes are shuffled anyway.
+    mixes = first_epoch and first_epoch.padding > 0 and batching.per == "sample"
+    earlier = first_epoch.groups if first_epoch and mixes else None
+    groups = _readable(
+        group(padded, samples.names(), batching, order, recipe.draws, earlier), samples
+    )
     if not groups:
         raise DataError(
             f"--drop-last leaves nothing of {len(samples):,} samples.", "Lower --batch-size."
@@ -140,10 +153,9 @@ def plan_batches(source: Source, recipe: Recipe, batching: Batching) -> Plan:
         _require_equal(samples, prepared, groups, fix)
     if not batching.pads:
         _require_equal(samples, sizes, groups, "Add --pad, or make them equal with --resize HxW.")
-    pixel_bytes = _pixel_bytes(samples, recipe) + batching.pad_mask
-    return Plan(
-        samples, sizes, groups, _shapes(padded, groups), order, pixel_bytes, dropped=dropped
-    )
+    pixel_bytes = _image_bytes(recipe) + _mask_bytes(samples, batching) + batching.pad_mask
+    shapes = _shapes(padded, groups)
+    return Plan(samples, sizes, groups, shapes, order, pixel_bytes, default_order=default_order)
 
 
 def check_plan(plan: Plan, recipe: Recipe, batching: Batching, memory: int) -> None:
@@ -187,8 +199,15 @@ def require_one_split(source: Source) -> None:
         )
 
 
-def _pixel_bytes(samples: Samples, recipe: Recipe) -> int:
-    return (recipe.bands or 1) * item_size(recipe.conversion.target) + samples.has_masks
+def _image_bytes(recipe: Recipe) -> int:
+    return (recipe.bands or 1) * item_size(recipe.conversion.target)
+
+
+def _mask_bytes(samples: Samples, batching: Batching) -> int:
+    """The most that a mask's pixel can take. Headers do not tell whether wide ids fit a byte."""
+    if not samples.has_masks:
+        return 0
+    return 8 if samples.wide_masks.any() or not holds("uint8", batching.mask_filler) else 1
 
 
 def _readable(groups: list[Array], samples: Samples) -> list[Array]:

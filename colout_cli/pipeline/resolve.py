@@ -8,9 +8,15 @@ from colout_cli.errors import DataError, UsageError, counted
 from colout_cli.ops.arrays import FULL_SCALE, Array, is_float
 from colout_cli.pipeline.draws import Draws
 from colout_cli.pipeline.like import chosen_channels, inherit
-from colout_cli.pipeline.recipe import BANDS, Recipe
+from colout_cli.pipeline.recipe import BANDS, UNIT_RANGE_SLACK, Recipe
 from colout_cli.pipeline.settings import PRESETS, Settings
+from colout_cli.sources.blocks import read_blocks
+from colout_cli.sources.content import spread_samples
 from colout_cli.sources.samples import Samples, Source, distinct
+
+RAW_STD = 16
+"""Values in 0..1 have a std of at most 0.5. One this large can only be meant for raw pixels."""
+IMAGES_TO_CHECK = 64
 
 
 def resolve(settings: Settings, source: Source, max_pixels: int, uniform: bool | None) -> Recipe:
@@ -127,7 +133,43 @@ def _with_normalization(recipe: Recipe, settings: Settings, source: Source) -> R
         return replace(recipe, measures=True)
     if settings.normalize:
         return normalized(replace(recipe, preset=settings.normalize), *PRESETS[settings.normalize])
-    return normalized(recipe, list(settings.mean or ()), list(settings.std or ()))
+    mean, std = list(settings.mean or ()), list(settings.std or ())
+    _check_units(mean, std, recipe, source.samples)
+    return normalized(recipe, mean, std)
+
+
+def _check_units(mean: list[float], std: list[float], recipe: Recipe, samples: Samples) -> None:
+    """Refuse numbers in 0..255 for pixels in 0..1, which would all come out nearly equal."""
+    if max(mean) <= 1 and min(std) < RAW_STD:
+        return
+    if recipe.depth in FULL_SCALE or (is_float(recipe.depth or "") and _are_scaled(samples)):
+        is_deep = max(*mean, *std) > 255
+        scales = [65535] if is_deep else [255, 65535] if recipe.depth == "uint16" else [255]
+        advice = (
+            f"For numbers in 0..{scale}, divide by {scale}: "
+            f"--mean {_listed(mean, scale)} --std {_listed(std, scale)}"
+            for scale in scales
+        )
+        raise DataError(
+            f"The pixels are scaled to 0..1, and --mean {_listed(mean)} --std {_listed(std)} "
+            "are not in those units.",
+            ". ".join(advice),
+        )
+
+
+def _are_scaled(samples: Samples) -> bool:
+    """Whether float images spread over the set lie within 0..1, and are not all black."""
+    highest = 0.0
+    for block in read_blocks(spread_samples(samples, IMAGES_TO_CHECK), [], verify=False):
+        values = block.images[np.isfinite(block.images)]
+        highest = max(highest, float(np.abs(values).max(initial=0)))
+        if highest > 1 + UNIT_RANGE_SLACK:
+            return False
+    return highest > 0
+
+
+def _listed(values: list[float], divisor: int = 1) -> str:
+    return ",".join(f"{value / divisor:.4g}" for value in values)
 
 
 def _check_geometry(recipe: Recipe, samples: Samples, max_pixels: int) -> None:

@@ -4,11 +4,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from colout_cli.errors import Unreadable, counted, some
+from colout_cli.errors import DataError, Unreadable, counted, some
 from colout_cli.formats.tensors import LeftUnopened
 from colout_cli.ops.arrays import Array
 from colout_cli.reports.report import Finding, Report
 from colout_cli.reports.survey import NOT_READ, Survey
+from colout_cli.sources.masks import require_masks_alike
 from colout_cli.sources.parts import NoImages
 from colout_cli.sources.samples import NO_LABEL, Samples, Source, distinct
 
@@ -42,6 +43,10 @@ def of_source(source: Source) -> Iterator[Finding]:
     for kind, where, error in source.defects:
         yield Finding(kind, where, error.problem.removesuffix("."), error.fix)
     yield from map(file_finding, source.unreadable)
+    try:
+        require_masks_alike(source)
+    except DataError as error:
+        yield Finding("note", str(source.path), error.problem.removesuffix("."), error.fix)
     for note in source.notes:
         yield Finding("note", str(source.path), note)
 

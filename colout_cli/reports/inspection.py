@@ -8,7 +8,7 @@ import numpy as np
 
 from colout_cli.errors import DataError, Unreadable, some
 from colout_cli.formats.schema import record_in
-from colout_cli.formats.tensors import failed_checksums, load_tensors
+from colout_cli.formats.tensors import load_tensors, verify_checksums
 from colout_cli.formats.tensors.tree import Tensor, node_at, part_at, tensors_in
 from colout_cli.ops.arrays import FULL_SCALE
 from colout_cli.ops.stats import Tally
@@ -16,17 +16,14 @@ from colout_cli.reports import findings, structure
 from colout_cli.reports.report import Dataset, Finding, Report, Spread, Values
 from colout_cli.reports.survey import Survey, survey
 from colout_cli.runtime.workers import Workers
-from colout_cli.sources.opening import list_source, nothing_in
+from colout_cli.sources.opening import list_source, missing_images, nothing_in
 from colout_cli.sources.options import ReadOptions
 from colout_cli.sources.parts import NoImages
 from colout_cli.sources.samples import NO_LABEL, Samples, Source, distinct
 from colout_cli.sources.splits import is_train
 
-ALWAYS_CHECKED_BYTES = 1 << 30
-"""Checksums of larger sources are verified only on request, as that reads them twice."""
 
-
-def inspect(path: Path, options: ReadOptions, workers: Workers, check: bool) -> Report:
+def inspect(path: Path, options: ReadOptions, workers: Workers) -> Report:
     report = Report(path=str(path))
     try:
         source = list_source(path, options, workers)
@@ -39,6 +36,7 @@ def inspect(path: Path, options: ReadOptions, workers: Workers, check: bool) -> 
     except Unreadable as error:
         findings.add(report, findings.file_finding(error))
         return report
+    source.defects += missing_images(source)
     if path.is_dir() and not (len(source.samples) or source.unreadable or source.defects):
         raise nothing_in(source)
     without_images = [
@@ -51,8 +49,7 @@ def inspect(path: Path, options: ReadOptions, workers: Workers, check: bool) -> 
     )
     report.steps = source.record["steps"] if source.record else []
     findings.add(report, *findings.of_source(source))
-    if check or report.bytes <= ALWAYS_CHECKED_BYTES:
-        _verify_checksums(report, source, workers)
+    _verify_checksums(report, source, workers)
     surveyed = _survey(report, source, workers) if source.samples.readable.any() else None
     if not source.is_images:
         _describe_files(report, source)
@@ -76,19 +73,18 @@ def _verify_checksums(report: Report, source: Source, workers: Workers) -> None:
     paths = source.tensor_files
     if paths:
         workers.progress.start("Verifying", len(paths), "files")
-    for path, failed in zip(
-        paths, workers.map(_failed_checksums, ([p] for p in paths)), strict=True
-    ):
-        if failed:
-            message = f"the checksum of {some(failed)} is wrong, so some values are damaged"
-            findings.add(
-                report,
-                Finding("checksum", path.name, message, "Delete it, and copy or make it again."),
-            )
+    for failures in workers.map(_checksum_findings, ([path] for path in paths)):
+        findings.add(report, *failures)
 
 
-def _failed_checksums(paths: list[Path]) -> list[str]:
-    return failed_checksums(*paths)
+def _checksum_findings(paths: list[Path]) -> list[Finding]:
+    found = []
+    for path in paths:
+        try:
+            verify_checksums(path)
+        except Unreadable as error:
+            found.append(Finding("checksum", path.name, error.cause, error.fix))
+    return found
 
 
 def _survey(report: Report, source: Source, workers: Workers) -> Survey:

@@ -49,7 +49,8 @@ def survey(samples: Samples) -> Survey:
     digests = np.full(len(samples), NOT_READ, np.uint64)
     result = Survey(digests=[digests])
     from_files = samples.rows[0] < 0
-    for positions, images, masks, alpha in read_blocks(samples, result.unreadable):
+    # The report tells of wrong checksums on its own, and still describes such a file.
+    for positions, images, masks, alpha in read_blocks(samples, result.unreadable, verify=False):
         keys = samples.keys[positions]
         if from_files:
             images = _in_one_layout(images)

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from colout_cli.errors import ColoutError, cause_of
+from colout_cli.runtime.machine import usable_memory
 from colout_cli.runtime.progress import Progress
 from colout_cli.runtime.workers import Result, Workers
 from colout_cli.version import __version__
@@ -47,13 +48,7 @@ class Cluster(Workers):
         self._check_versions()
 
     def memory(self) -> int:
-        def share(dask_worker: Any) -> int:
-            from colout_cli.runtime.machine import usable_memory
-
-            limit = dask_worker.memory_manager.memory_limit or usable_memory()
-            return int(limit // dask_worker.state.nthreads)
-
-        return int(min(self._ask(share).values(), default=super().memory()))
+        return int(min(self._ask(_memory_a_thread).values(), default=super().memory()))
 
     def require(self, *paths: Path) -> None:
         for path in paths:
@@ -71,16 +66,28 @@ class Cluster(Workers):
             return dict(self.client.run(question, *arguments, on_error="ignore"))
 
     def _check_versions(self) -> None:
+        # Dask's own question sends no code, which a worker on another Python could not run.
+        with self._failures():
+            versions = self.client.get_versions()
+        ours = _python(versions["client"])
+        found = {worker: _python(each) for worker, each in versions["workers"].items()}
+        self._require_same(found, ours)
+
         def version() -> str:  # nested, so that it travels by value to a worker without colout
             try:
                 return f"colout {import_module('colout_cli').__version__}"
             except ImportError:
                 return "no colout"
+            except Exception as error:
+                return f"a colout that fails to load ({error})"
 
-        for worker, found in self._ask(version).items():
-            if found != f"colout {__version__}":
+        self._require_same(self._ask(version), f"colout {__version__}")
+
+    def _require_same(self, found: dict[str, str], ours: str) -> None:
+        for worker, theirs in found.items():
+            if theirs != ours:
                 raise ColoutError(
-                    f"The worker {worker} has {found}, and this is colout {__version__}.",
+                    f"The worker {worker} has {theirs}, and this command has {ours}.",
                     "Start the workers from the same environment as this command.",
                 )
 
@@ -132,3 +139,13 @@ class Cluster(Workers):
             ):
                 raise
             raise ColoutError(f"Lost the scheduler at {self.address}.", RESUME) from None
+
+
+def _python(versions: dict[str, Any]) -> str:
+    """From what Dask tells of a process, such as `3.12.4.final.0`."""
+    return "Python {}.{}".format(*versions["host"]["python"].split("."))
+
+
+def _memory_a_thread(dask_worker: Any) -> int:
+    limit = dask_worker.memory_manager.memory_limit or usable_memory()
+    return int(limit // dask_worker.state.nthreads)

@@ -1,14 +1,19 @@
-"""Forked processes that do a thread's work for it, and hand large arrays back cheaply."""
+"""Forked processes that do a thread's work for it, and hand large arrays back cheaply.
 
+Import this on Linux only.
+"""
+
+import gc
 import mmap
-import multiprocessing
+import os
 import pickle
 import queue
-import sys
-import weakref
-from collections.abc import Callable
-from multiprocessing.connection import Connection
-from typing import Any, TypeVar
+import signal
+from collections.abc import Callable, Iterable
+from multiprocessing.connection import Connection, Pipe
+from multiprocessing.context import ForkProcess
+from multiprocessing.util import Finalize
+from typing import TypeVar
 
 import numpy as np
 
@@ -19,24 +24,41 @@ Result = TypeVar("Result")
 
 
 class Helpers:
-    """They live as long as this object. Each has `room` bytes of shared memory for its results."""
+    """They serve only the process that made them, and live as long as this object does there.
+
+    Each runs `start` once, and has `room` bytes of shared memory for its results.
+    """
 
     def __init__(self, count: int, room: int, start: Callable[[], object]) -> None:
-        self._idle: queue.LifoQueue[tuple[Connection, mmap.mmap]] = queue.LifoQueue()
-        context, processes = multiprocessing.get_context("fork"), []
+        self._owner = os.getpid()
+        self._idle: queue.SimpleQueue[tuple[Connection, mmap.mmap]] = queue.SimpleQueue()
+        self._processes: list[_Process] = []
+        # Unlike weakref's, this finalizer runs before multiprocessing waits for its children at
+        # exit, and never in a fork.
+        Finalize(self, _stop, [self._processes], exitpriority=0)
         for _ in range(count):
-            (ours, theirs), shared = context.Pipe(), mmap.mmap(-1, room)
-            processes.append(
-                context.Process(target=_serve, args=(theirs, shared, start), daemon=True)
-            )
-            processes[-1].start()
+            (ours, theirs), shared = Pipe(), mmap.mmap(-1, room)
+            # Signals wait until the helper has put the caller's handlers away.
+            blocked = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+            try:
+                process = _Process(target=_serve, args=(theirs, shared, start, blocked))
+                process.start()
+                self._processes.append(process)
+            finally:
+                signal.pthread_sigmask(signal.SIG_SETMASK, blocked)
             theirs.close()
             self._idle.put((ours, shared))
-        weakref.finalize(self, _stop, processes, multiprocessing.current_process())
 
-    @staticmethod
-    def possible() -> bool:
-        return sys.platform == "linux" and not multiprocessing.current_process().daemon
+    def are_ready(self) -> bool:
+        """Whether they belong to this process, and each of them still answers."""
+        if os.getpid() != self._owner:
+            return False
+        try:
+            for _ in self._processes:  # They take calls in turn.
+                self.call(int)
+        except ColoutError:
+            return False
+        return True
 
     def call(self, work: Callable[..., Result], *arguments: object) -> Result:
         """`work(*arguments)` in a helper, while the calling thread waits."""
@@ -45,10 +67,14 @@ class Helpers:
             pipe.send((work, arguments))
             outline, spans = pipe.recv()
             arrays = [np.frombuffer(shared, np.uint8, size, start).copy() for start, size in spans]
-        except (EOFError, ConnectionError):
+        except (EOFError, OSError):
             raise ColoutError(
-                "A loader process died, most likely for lack of memory.", "Use fewer workers."
+                "A loader process died, most likely for lack of memory.",
+                "The next pass starts new ones. If it happens again, use fewer workers.",
             ) from None
+        except BaseException:
+            pipe.close()  # Otherwise the next call would get the answer to this one.
+            raise
         finally:
             self._idle.put(helper)
         result = pickle.loads(outline, buffers=arrays)
@@ -57,8 +83,28 @@ class Helpers:
         return result  # type: ignore[no-any-return]
 
 
-def _serve(pipe: Connection, shared: mmap.mmap, start: Callable[[], object]) -> None:
+class _Process(ForkProcess):
+    def start(self) -> None:
+        self.owner = os.getpid()
+        super().start()
+
+    def join(self, timeout: float | None = None) -> None:
+        # A plain os.fork inherits the list of children, and tries to join them all at its exit.
+        if os.getpid() == self.owner:
+            super().join(timeout)
+
+
+def _serve(
+    pipe: Connection, shared: mmap.mmap, start: Callable[[], object], blocked: Iterable[int]
+) -> None:
+    # A signal that the caller handles must not end its helpers. When a scheduler warns the whole
+    # job with SIGTERM, the training loop still needs batches until it has saved a checkpoint.
+    for number in signal.valid_signals():
+        if callable(signal.getsignal(number)):
+            signal.signal(number, signal.SIG_IGN)
     follow_parent()
+    signal.pthread_sigmask(signal.SIG_SETMASK, blocked)
+    gc.freeze()  # The caller's garbage may have finalizers, which are not ours to run.
     start()
     while True:
         pipe.send(_packed(_outcome(*pipe.recv()), shared))
@@ -86,8 +132,7 @@ def _packed(result: object, shared: mmap.mmap) -> tuple[bytes, list[tuple[int, i
     return pickle.dumps(result, 5, buffer_callback=stays_inside), spans
 
 
-def _stop(processes: list[Any], owner: object) -> None:
-    if multiprocessing.current_process() is owner:  # not in a fork that inherited them
-        for process in processes:
-            process.kill()
-            process.join()
+def _stop(processes: list[_Process]) -> None:
+    for process in processes:
+        process.kill()
+        process.join()

@@ -5,6 +5,7 @@ import os
 import shutil
 import sys
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -30,7 +31,8 @@ def usable_memory() -> int:
     """Bytes that can be allocated now, within a container's limit and `ulimit`."""
     limits = [psutil.virtual_memory().available]
     for group in _control_groups("memory"):
-        limits += _numbers(group / "memory.max") + _numbers(group / "memory.limit_in_bytes")
+        for limit in _numbers(group / "memory.max") + _numbers(group / "memory.limit_in_bytes"):
+            limits.append(max(0, limit - _memory_in_use(group)))
     if sys.platform == "linux":
         process = psutil.Process()
         used = process.memory_info()
@@ -62,6 +64,16 @@ def free_disk(path: Path) -> int:
     """Free bytes where `path` is, or will be."""
     path = path.absolute()
     return shutil.disk_usage(next(p for p in (path, *path.parents) if p.exists())).free
+
+
+def _memory_in_use(group: Path) -> int:
+    """What a cgroup is charged, without the cached files that the kernel gives up on demand."""
+    used = sum(_numbers(group / "memory.current") + _numbers(group / "memory.usage_in_bytes"))
+    with suppress(OSError):
+        counts = dict(line.split() for line in (group / "memory.stat").read_text().splitlines())
+        for name in ("active_file", "inactive_file"):  # Version 1 adds subgroups only in totals.
+            used -= int(counts.get(f"total_{name}", counts.get(name, 0)))
+    return max(0, used)
 
 
 def _control_groups(controller: str) -> Iterator[Path]:

@@ -8,11 +8,12 @@ import numpy as np
 
 from colout_cli.errors import Unreadable
 from colout_cli.formats.images import read_image, read_mask
+from colout_cli.formats.tensors import verify_checksums
 from colout_cli.ops.arrays import SMALL_IMAGE, Array
 from colout_cli.sources.opening import skippable
 from colout_cli.sources.probe import blame
 from colout_cli.sources.samples import Samples
-from colout_cli.sources.stacks import FULL_STACK
+from colout_cli.sources.stacks import FULL_STACK, Stack
 
 MOST_WAITING = 512
 
@@ -27,8 +28,13 @@ class Block(NamedTuple):
     alpha: bool
 
 
-def read_blocks(samples: Samples, skipped: list[Unreadable] | None = None) -> Iterator[Block]:
-    """Every sample once, in any order. Unreadable ones raise, or are added to `skipped`."""
+def read_blocks(
+    samples: Samples, skipped: list[Unreadable] | None = None, verify: bool = True
+) -> Iterator[Block]:
+    """Every sample once, in any order. Unreadable ones raise, or are added to `skipped`.
+
+    To `verify` a tensor file is to check its CRCs. One that fails is unreadable as a whole.
+    """
 
     def fail(error: Unreadable) -> None:
         if skipped is None:
@@ -36,7 +42,7 @@ def read_blocks(samples: Samples, skipped: list[Unreadable] | None = None) -> It
         skipped.append(error)
 
     from_files = len(samples) and samples.rows[0] < 0
-    return _stack_small(_decode(samples, fail) if from_files else _read_rows(samples))
+    return _stack_small(_decode(samples, fail) if from_files else _read_rows(samples, fail, verify))
 
 
 def _decode(samples: Samples, fail: Callable[[Unreadable], None]) -> Iterator[Block]:
@@ -58,12 +64,21 @@ def _decode(samples: Samples, fail: Callable[[Unreadable], None]) -> Iterator[Bl
             yield Block(positions[at : at + 1], image[None], mask, alpha)
 
 
-def _read_rows(samples: Samples) -> Iterator[Block]:
-    by_stack: dict[object, list[int]] = {}
+def _read_rows(
+    samples: Samples, fail: Callable[[Unreadable], None], verify: bool
+) -> Iterator[Block]:
+    by_stack: dict[Stack, list[int]] = {}
     for at, stack in enumerate(samples.files.tolist()):
         by_stack.setdefault(stack, []).append(at)
-    for positions in map(np.array, by_stack.values()):
-        for run, images, masks in samples.files[positions[0]].read(samples.rows[positions]):
+    for stack, places in by_stack.items():
+        try:
+            if verify:
+                verify_checksums(stack.path)
+        except Unreadable as error:
+            fail(Unreadable(stack.file_name, error.cause, error.fix))
+            continue
+        positions = np.array(places)
+        for run, images, masks in stack.read(samples.rows[positions]):
             yield Block(positions[run], images, masks, bool(samples.alpha[positions[run][0]]))
 
 

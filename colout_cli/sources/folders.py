@@ -9,9 +9,10 @@ from colout_cli.errors import Unreadable, counted, some
 from colout_cli.formats.schema import Manifest
 from colout_cli.formats.tables import read_transcript
 from colout_cli.sources.joining import join_tables
-from colout_cli.sources.listing import holds_images, is_hidden, is_image_name
+from colout_cli.sources.listing import Listing, holds_images, is_hidden, is_image_name
 from colout_cli.sources.masks import IMAGES, MASKS, MaskFolder, folder_of, masks_beside, places_of
 from colout_cli.sources.options import ReadOptions
+from colout_cli.sources.origins import derived_folders
 from colout_cli.sources.samples import NO_LABEL, Samples, Source, split_suffix
 from colout_cli.sources.splits import NO_SPLIT, are_splits, sibling_splits
 
@@ -24,12 +25,10 @@ class ImageFolder:
         source: Source,
         root: Path,
         names: list[str],
-        outputs: dict[Path, Manifest],
         options: ReadOptions,
     ) -> None:
         self.source, self.root, self.names, self.options = source, root, names, options
-        self.outputs = outputs
-        """The earlier outputs that it lies in or holds."""
+        self.outputs = outputs = source.outputs
         self.is_one_file = source.path.is_file()
         self.known: list[str] = next((m.record["classes"] for m in outputs.values()), [])
         self.siblings = [] if self.is_one_file else sibling_splits(root)
@@ -142,5 +141,10 @@ class ImageFolder:
 
 
 def _image_folders(folder: Path) -> list[Path]:
-    found = (path for path in folder.iterdir() if not is_hidden(path.name) and holds_images(path))
-    return [path for path in found if not getattr(Manifest.read(path), "inside_source", False)]
+    """The folders in it that hold images, except for outputs that were made from the others."""
+    found = [path for path in folder.iterdir() if not is_hidden(path.name) and holds_images(path)]
+    if not any(map(Manifest.read, found)):
+        return found
+    listing = Listing(folder)
+    derived = derived_folders(folder, list(listing), listing.manifests)
+    return [path for path in found if f"{path.name}/" not in derived]

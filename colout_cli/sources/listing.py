@@ -66,6 +66,8 @@ class Listing:
     exclude: Collection[Path] = ()
     manifests: dict[str, Manifest] = field(default_factory=dict)
     """The outputs met so far, by their folder's relative path with a final slash."""
+    links: list[str] = field(default_factory=list)
+    """The symbolic links met so far."""
 
     def __iter__(self) -> Iterator[str]:
         self._excluded = {_identity(path) for path in self.exclude if path.exists()}
@@ -75,14 +77,15 @@ class Listing:
     def _walk(self, folder: str, prefix: str, above: set[tuple[int, int]]) -> Iterator[str]:
         try:
             with os.scandir(folder) as found:
-                entries = {entry.name: _is_folder(entry) for entry in found}
+                listed = list(found)
         except OSError as error:
             raise Unreadable(
                 folder, cause_of(error), "Allow reading it, or move it away."
             ) from None
+        entries = {entry.name: _is_folder(entry) for entry in listed}
+        self.links += [e.path for e in listed if e.is_symlink() and not is_hidden(e.name)]
+        del listed  # A large folder's entries would stay in memory while it is walked.
         if MANIFEST in entries and (manifest := Manifest.read(Path(folder))):
-            if prefix and manifest.inside_source:
-                return
             self.manifests[prefix] = manifest
         for name in sorted(entries):
             if is_hidden(name):

@@ -5,9 +5,11 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from colout_cli.errors import DataError, Unreadable
 from colout_cli.sources.listing import Listing, is_image_name
-from colout_cli.sources.samples import split_suffix
+from colout_cli.sources.samples import Source, split_suffix
 from colout_cli.sources.splits import is_split
 
 IMAGES, MASKS = "images", "masks"
@@ -44,6 +46,22 @@ class MaskFolder:
             return f"{self.folder}/{name if name in found else found[0]}"
         cause = f"has several masks, {' and '.join(found)}," if found else f"has no mask {stem}.*"
         raise Unreadable(key, f"it {cause} in {self.folder}", "Give each image one mask.")
+
+
+def require_masks_alike(source: Source) -> None:
+    """Refuse a split in which only some samples have a mask."""
+    samples = source.samples
+    if not samples.has_masks:
+        return
+    has_mask, readable = np.not_equal(samples.masks, np.array(None)), samples.readable
+    for split in dict.fromkeys(samples.splits):
+        among = readable & (samples.splits == split)
+        if (among & has_mask).any() and (among & ~has_mask).any():
+            one, other = (samples.file_name((among & x).argmax()) for x in (has_mask, ~has_mask))
+            raise DataError(
+                f"In {source.path}, {one} comes with masks and {other} does not.",
+                "Give every sample a mask, or keep those without one in another folder.",
+            )
 
 
 def folder_of(name: str) -> str:

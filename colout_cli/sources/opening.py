@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from itertools import islice
 from pathlib import Path
 
@@ -21,6 +21,7 @@ from colout_cli.sources.listing import (
     unfinished,
 )
 from colout_cli.sources.options import ReadOptions
+from colout_cli.sources.origins import derived_folders, derived_note
 from colout_cli.sources.probe import probe
 from colout_cli.sources.samples import Defect, Source
 from colout_cli.sources.splits import are_splits, is_split
@@ -55,14 +56,21 @@ def list_source(
     workers.require(*filter(None, (path, options.masks)))
     workers.progress.start("Listing", unit="files")
     source, whole = Source(path), Path(os.path.abspath(path))
-    outputs = dict(filter(None, [enclosing_output(whole)]))
+    source.outputs = outputs = dict(filter(None, [enclosing_output(whole)]))
     if path.is_dir():
         listing = Listing(whole, [*exclude, *filter(None, [options.masks])])
         root, names, found = whole, [], iter(listing)
         while more := list(islice(found, 4096)):
             names += more
             workers.progress.advance(len(more))
-        outputs |= {root / prefix: manifest for prefix, manifest in listing.manifests.items()}
+        source.links = listing.links
+        unread = _unread_folders(source, names, listing.manifests)
+        names = [name for name in names if not name.startswith(unread)] if unread else names
+        outputs |= {
+            root / folder: manifest
+            for folder, manifest in listing.manifests.items()
+            if not folder.startswith(unread)
+        }
         source.defects += [
             unfinished(path / os.path.relpath(f, root))
             for f, m in outputs.items()
@@ -78,7 +86,7 @@ def list_source(
         names = [name for name in names if name.lower() not in TABLE_NAMES]
     if source.is_images:
         source.record = _common_record(root, outputs)
-        ImageFolder(source, root, names, outputs, options).fill()
+        ImageFolder(source, root, names, options).fill()
         probe(source, options.max_image_pixels, workers)
     elif options.masks:
         raise UsageError(
@@ -118,16 +126,30 @@ def _goes_with_images(name: str) -> bool:
     return name.lower().endswith(".txt")
 
 
-def _sort_out(
-    source: Source, root: Path, names: list[str], outputs: dict[Path, Manifest]
-) -> list[str]:
-    """Decide whether a folder is one of images or of tensor files, and return the latter."""
+def _unread_folders(
+    source: Source, names: list[str], outputs: dict[str, Manifest]
+) -> tuple[str, ...]:
+    """`raw/` beside splits, and the outputs that were made from the files that are read."""
+    derived = derived_folders(source.root, names, outputs)
     folders = {name.partition("/")[0] for name in names if "/" in name}
+    folders -= {folder[:-1] for folder in derived if not is_split(folder[:-1])}
     raw = tuple(f"{folder}/" for folder in folders if folder.lower() == "raw")
     if raw and are_splits([folder for folder in folders if folder.lower() != "raw"]):
         if count := sum(name.startswith(raw) and is_image_name(name) for name in names):
             source.notes.append(f"{counted(count, 'image')} in raw/, beside the splits, not read")
-        names[:] = [name for name in names if not name.startswith(raw)]
+        rest = [name for name in names if not name.startswith(raw)]
+        derived = derived_folders(source.root, rest, outputs)
+    else:
+        raw = ()
+    if derived:
+        source.notes.append(derived_note(derived))
+    return (*raw, *derived)
+
+
+def _sort_out(
+    source: Source, root: Path, names: list[str], outputs: dict[Path, Manifest]
+) -> list[str]:
+    """Decide whether a folder is one of images or of tensor files, and return the latter."""
     images = list(filter(is_image_name, names))
     tensors = [name for name in names if not is_image_name(name) and has_tensor_name(name)]
     if manifest := outputs.get(root):
@@ -158,13 +180,24 @@ def _as_written(
                 if name in present:
                     listed.append(name)
                 elif manifest.complete:
-                    error = DataError(
-                        f"{source.path / name} is missing.",
-                        "Run the command that made it again, which writes only what is missing.",
-                    )
-                    source.defects.append(Defect("missing", name, error))
+                    source.defects.append(_missing(source, name))
     others = sorted(present - set(listed), key=lambda name: name.split("/"))
     return (listed, others) if root in outputs else (listed + others, [])
+
+
+def missing_images(source: Source) -> Iterator[Defect]:
+    """The files that a finished image folder has lost. Only `inspect` minds them."""
+    root = source.root
+    for folder, manifest in source.outputs.items() if source.path.is_dir() else ():
+        if manifest.complete and manifest.record["kind"] == "images":
+            for path in (f"{folder}/{name}" for name in manifest.files):
+                if not os.path.exists(path) and Path(path).is_relative_to(root):
+                    yield _missing(source, Path(path).relative_to(root).as_posix())
+
+
+def _missing(source: Source, name: str) -> Defect:
+    fix = "Run the command that made it again, which writes only what is missing."
+    return Defect("missing", name, DataError(f"{source.path / name} is missing.", fix))
 
 
 def _common_record(root: Path, outputs: dict[Path, Manifest]) -> dict[str, object] | None:

@@ -9,7 +9,7 @@ import numpy as np
 
 from colout_cli.errors import DataError, Unreadable
 from colout_cli.formats.schema import Record, record_in
-from colout_cli.formats.tensors import load_tensors
+from colout_cli.formats.tensors import load_tensors, verify_checksums
 from colout_cli.formats.tensors.tree import Tensor, node_at, tensors_in
 from colout_cli.ops.arrays import Array
 from colout_cli.sources import foreign
@@ -38,14 +38,14 @@ def read_part(path: Path, name: str, label_file: Path | None, options: ReadOptio
     file = load_tensors(path)
     record = record_in(file.tree, path)
     if record and options.tensor in (None, "images"):
-        part = _own_part(path, file.tree, record)
+        part = _own_part(path, name, file.tree, record)
     else:
-        labels = load_tensors(label_file).tree if label_file else None
+        labels = _load_labels(label_file) if label_file else None
         if file.format == "idx" and len(file.tree.shape) == 3:
             options = replace(options, layout=options.layout or "NHW")
         try:
             stack, labels = foreign.find_stack(path.absolute(), file.tree, options, labels)
-            part = _foreign_part(stack, file.tree, name.removesuffix(".gz"), labels)
+            part = _foreign_part(replace(stack, file_name=name), file.tree, labels)
         except DataError as error:
             raise NoImages(str(path), error.problem, error.fix) from None
     samples = part.samples
@@ -56,7 +56,19 @@ def read_part(path: Path, name: str, label_file: Path | None, options: ReadOptio
     return part
 
 
-def _describe(stack: Stack, node: Any, keys: Callable[[int], list[str]]) -> Samples:
+def _load_labels(path: Path) -> Any:
+    """The images' own file is verified when pixels are read, and this one is never read again."""
+    tree = load_tensors(path).tree
+    try:
+        verify_checksums(path)
+    except Unreadable as error:
+        raise Unreadable(error.where, f"in {path.name}, {error.cause}", error.fix) from None
+    return tree
+
+
+def _describe(stack: Stack, tree: Any, keys: Callable[[int], list[str]]) -> Samples:
+    node = node_at(tree, stack.name)
+    masks = tensors_in(node_at(tree, stack.masks)) if stack.masks else ()
     if isinstance(node, Tensor):
         count, *shape = as_nchw(node.raw, stack.layout or "NCHW").shape
         shapes, dtypes = np.array([shape]), [stack.dtype(node)]
@@ -76,13 +88,13 @@ def _describe(stack: Stack, node: Any, keys: Callable[[int], list[str]]) -> Samp
         bands=shapes[:, 0],
         dtypes=dtypes,
         masks=True if stack.masks else None,
+        wide_masks=any(mask.dtype not in ("uint8", "bool") for _, mask in masks),
     )
 
 
-def _foreign_part(stack: Stack, tree: Any, name: str, labels: Any) -> Part:
-    samples = _describe(
-        stack, node_at(tree, stack.name), lambda n: [f"{name}#{row}" for row in range(n)]
-    )
+def _foreign_part(stack: Stack, tree: Any, labels: Any) -> Part:
+    name = stack.file_name.removesuffix(".gz")
+    samples = _describe(stack, tree, lambda n: [f"{name}#{row}" for row in range(n)])
     samples.texts[:] = foreign.texts_beside(tree, stack.name, len(samples))
     if labels is None:
         return Part(samples)
@@ -94,7 +106,7 @@ def _foreign_part(stack: Stack, tree: Any, name: str, labels: Any) -> Part:
     return Part(samples, classes if values.max() < len(classes) else [])
 
 
-def _own_part(path: Path, tree: dict[str, Any], record: Record) -> Part:
+def _own_part(path: Path, name: str, tree: dict[str, Any], record: Record) -> Part:
     try:
         images, masks, keys = tree["images"], tree.get("masks"), tree["keys"]
         sizes, offsets = (
@@ -103,8 +115,10 @@ def _own_part(path: Path, tree: dict[str, Any], record: Record) -> Part:
         )
         padded = isinstance(images, Tensor) and bool((sizes != images.shape[2:]).any())
         layout = "NCHW" if isinstance(images, Tensor) else "CHW"
-        stack = Stack(path.absolute(), "images", layout, "masks" if masks else None, padded)
-        samples = _describe(stack, images, lambda _: keys)
+        stack = Stack(
+            path.absolute(), "images", layout, "masks" if masks else None, padded, file_name=name
+        )
+        samples = _describe(stack, tree, lambda _: keys)
         planes = [(*t.shape[:-3], *t.shape[-2:]) for _, t in tensors_in(images)]
         fits = (sizes > 0) & (offsets >= 0) & (offsets + sizes <= samples.sizes)
         texts = tree.get("texts", [None] * len(keys))

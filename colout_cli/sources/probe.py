@@ -30,14 +30,16 @@ def probe(source: Source, max_pixels: int, workers: Workers) -> None:
     workers.progress.start("Reading headers", len(samples))
     tasks = (samples[at : at + FILES_A_TASK] for at in range(0, len(samples), FILES_A_TASK))
     for part in workers.map(partial(_probe_files, max_pixels), tasks):
-        for column in ("sizes", "bands", "alpha", "dtypes", "formats"):
+        for column in ("sizes", "bands", "alpha", "dtypes", "formats", "wide_masks"):
             vars(samples)[column][start : start + len(part.samples)] = vars(part.samples)[column]
         start += len(part.samples)
         source.stamps.append(part.stamp)
         source.file_bytes += part.file_bytes
         source.unreadable += part.unreadable
         several += part.with_more_frames
-    if source.path.is_dir() and SHEET in samples.formats:  # an output, like any other
+    if source.path.is_dir() and SHEET in samples.formats:
+        sheets = samples.keys[samples.formats == SHEET].tolist()
+        source.notes.append(f"{counted(len(sheets), 'preview')} not read: {some(sheets)}")
         source.samples = samples[samples.formats != SHEET]
     if several:
         count = counted(len(several), "file")
@@ -60,22 +62,29 @@ def check_pixels(where: str, size: tuple[int, int], bands: int, limit: int) -> N
 
 
 def _probe_files(max_pixels: int, samples: Samples) -> Probed:
-    headers, unreadable, stamps = [], [], []
+    headers, unreadable, stamps, wide = [], [], [], []
     for key, path, mask in zip(samples.keys, samples.files, samples.masks, strict=True):
-        header = _UNKNOWN
+        header = mask_header = _UNKNOWN
         try:
             if path is not None:  # else it is already known to be unreadable
                 stamps += [_stamp(file) for file in (path, mask) if file]
-                header = _checked_header(path, mask, max_pixels)
+                header, mask_header = _checked_headers(path, mask, max_pixels)
                 if header.format == SHEET:
                     stamps.pop()
         except Unreadable as error:
             unreadable.append(blame(key, path, error))
         headers.append(header)
+        wide.append(mask_header.dtype != "uint8")
     formats, _, bands, alpha, dtypes, *_ = zip(*headers, strict=True)
     sizes = [header.size for header in headers]
     found = Samples.of(
-        [""] * len(headers), sizes=sizes, bands=bands, alpha=alpha, dtypes=dtypes, formats=formats
+        [""] * len(headers),
+        sizes=sizes,
+        bands=bands,
+        alpha=alpha,
+        dtypes=dtypes,
+        formats=formats,
+        wide_masks=wide,
     )
     stamp = np.array(stamps, np.int64).tobytes()
     more = [key for key, header in zip(samples.keys, headers, strict=True) if header.more_frames]
@@ -97,8 +106,8 @@ def _stamp(path: str) -> tuple[int, int]:
     return status.st_size, status.st_mtime_ns
 
 
-def _checked_header(path: str, mask_path: str | None, max_pixels: int) -> Header:
-    header = read_header(path)
+def _checked_headers(path: str, mask_path: str | None, max_pixels: int) -> tuple[Header, Header]:
+    header, mask = read_header(path), _UNKNOWN
     check_pixels(path, header.size, header.bands, max_pixels)
     if mask_path:
         mask = read_header(mask_path)
@@ -108,4 +117,4 @@ def _checked_header(path: str, mask_path: str | None, max_pixels: int) -> Header
         if mask.size != header.size:
             cause = "its size is {}x{}, and the image's is {}x{}".format(*mask.size, *header.size)
             raise Unreadable(mask_path, cause, "Give the mask the size of its image.")
-    return header
+    return header, mask

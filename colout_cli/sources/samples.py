@@ -1,5 +1,6 @@
 """A source as a table: one row a sample, and no pixels."""
 
+import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -9,7 +10,7 @@ import numpy as np
 
 from colout_cli.errors import DataError, Unreadable
 from colout_cli.formats.images import SUFFIXES
-from colout_cli.formats.schema import Record
+from colout_cli.formats.schema import Manifest, Record
 from colout_cli.ops.arrays import Array
 
 NO_LABEL = -1
@@ -37,6 +38,8 @@ class Samples:
     texts: Array
     masks: Array
     """A mask's path, True for one in the stack, or None."""
+    wide_masks: Array
+    """Whether the mask is stored with more than a byte a pixel."""
     splits: Array
     copies: Array
     """Which copy of the sample this is; -1 where there is just the one."""
@@ -48,7 +51,7 @@ class Samples:
         defaults: dict[str, Any] = {
             "rows": -1, "bands": 0, "alpha": False, "labels": NO_LABEL, "copies": -1,
             "files": None, "dtypes": None, "formats": None, "texts": None, "masks": None,
-            "splits": None,
+            "splits": None, "wide_masks": False,
         }  # fmt: skip
         table = {"keys": np.array(keys, object), "sizes": np.zeros((count, 2), np.int64)}
         for name, default in defaults.items():
@@ -87,6 +90,10 @@ class Samples:
     @property
     def has_texts(self) -> bool:
         return any(text is not None for text in self.texts)
+
+    def file_name(self, at: int | np.intp) -> str:
+        """That of the file that holds a sample, relative to the source."""
+        return str(self.keys[at] if self.rows[at] < 0 else self.files[at].file_name)
 
     def names(self) -> list[str]:
         """The keys that outputs carry, in which copies differ."""
@@ -151,9 +158,19 @@ class Source:
     """Its files' sizes and times."""
     file_bytes: int = 0
     tensor_files: list[Path] = field(default_factory=list)
+    outputs: dict[Path, Manifest] = field(default_factory=dict)
+    """The earlier outputs that it lies in or holds."""
+    links: list[str] = field(default_factory=list)
+    """The symbolic links in its folder."""
     unreadable: list[Unreadable] = field(default_factory=list)
     defects: list[Defect] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+
+    @property
+    def root(self) -> Path:
+        """The absolute folder that keys and file names count from."""
+        whole = Path(os.path.abspath(self.path))
+        return whole if whole.is_dir() else whole.parent
 
     @property
     def splits(self) -> list[str]:

@@ -30,6 +30,8 @@ class Stack:
     padded: bool = False
     narrowed: bool = False
     """Whether int64 values stand for 8-bit pixels."""
+    file_name: str = ""
+    """The file's path in its source."""
 
     def read(self, rows: Array) -> Iterator[tuple[slice, Array, Array | None]]:
         """Runs of `rows` as `N×C×H×W` images and `N×H×W` masks."""

@@ -5,7 +5,7 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-from colout_cli.errors import DataError, Unreadable, counted, some
+from colout_cli.errors import DataError, Unreadable
 from colout_cli.formats.tensors import has_tensor_name
 from colout_cli.runtime.progress import Progress
 from colout_cli.sources import foreign
@@ -13,6 +13,7 @@ from colout_cli.sources.joining import join_tables
 from colout_cli.sources.labels import numbered, set_labels
 from colout_cli.sources.masks import folder_of, places_of
 from colout_cli.sources.options import ReadOptions
+from colout_cli.sources.origins import derived_files, derived_note
 from colout_cli.sources.parts import Part, read_part
 from colout_cli.sources.samples import NO_LABEL, Samples, Source
 from colout_cli.sources.splits import NO_SPLIT, split_of_tensor_file
@@ -79,16 +80,17 @@ class TensorFiles:
                 )
 
     def _without_own_batches(self, parts: dict[str, Part]) -> dict[str, Part]:
-        """A single batch among other files is an output that was written into its source."""
-        own = [
-            name for name, part in parts.items() if part.record and part.record["kind"] == "batch"
-        ]
-        if not 0 < len(own) < len(parts):
+        """Without the single batches that were made from other files here."""
+        batches = {
+            name: part.record
+            for name, part in parts.items()
+            if part.record and part.record["kind"] == "batch"
+        }
+        derived = derived_files(self.source, [*parts], batches) if batches else []
+        if not 0 < len(derived) < len(parts):
             return parts
-        self.source.notes.append(
-            f"{counted(len(own), 'batch')} of colout's own not read: {some(own)}"
-        )
-        left_out = set(own)
+        self.source.notes.append(derived_note(derived))
+        left_out = set(derived)
         return {name: part for name, part in parts.items() if name not in left_out}
 
     def _stamp(self, name: str, label_file: Path | None) -> None:

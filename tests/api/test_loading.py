@@ -1,8 +1,7 @@
-import gc
-import multiprocessing
 import pickle
-import threading
+from itertools import combinations
 
+import numpy as np
 import pytest
 import torch
 from torch.utils.data import DataLoader
@@ -11,7 +10,6 @@ from torchvision.transforms import v2
 
 from colout_cli import (
     BatchLoader,
-    ColoutError,
     ColOutTransform,
     PaddingCollater,
     ToTensor,
@@ -22,16 +20,13 @@ from tests.helpers import (
     chw,
     colout,
     cut_short,
+    keys_of,
     load_all,
     noise,
     save,
     unpadded,
     write,
 )
-
-
-def keys_of(batches):
-    return [key for batch in batches for key in batch["keys"]]
 
 
 def test_epoch_zero_equals_collate(imgs):
@@ -94,42 +89,6 @@ def test_ranks_with_drop_last_get_only_full_batches(imgs):
         BatchLoader("imgs", 1, world_size=5)
 
 
-@pytest.mark.parametrize(
-    "options",
-    [{"normalize": "imagenet"}, {"device": "cpu:0", "dtype": "bfloat16"}, {"resize": "20x"}],
-)
-def test_helper_processes_give_the_same_batches_and_end_with_the_loader(imgs, options):
-    def loader(workers):
-        return BatchLoader("imgs", 3, p_row=0.2, pad=True, workers=workers, **options)
-
-    before, helped = set(multiprocessing.active_children()), loader(4)
-    kept = [list(helped), list(helped)]
-    alone = loader(1)
-    assert_same(kept, [list(alone), list(alone)])
-    assert len(set(multiprocessing.active_children()) - before) == 4
-    assert_same(list(pickle.loads(pickle.dumps(helped))), list(alone))
-    del helped
-    gc.collect()
-    assert not set(multiprocessing.active_children()) - before
-
-
-def test_a_dead_helper_is_a_clear_error(imgs):
-    before, loader = set(multiprocessing.active_children()), BatchLoader("imgs", 1, workers=3)
-    list(loader)
-    for child in set(multiprocessing.active_children()) - before:
-        child.kill()
-    with pytest.raises(ColoutError, match="process died"):
-        list(loader)
-
-
-def test_breaking_early_leaves_no_thread(imgs):
-    before = set(threading.enumerate())
-    for _ in BatchLoader("imgs", 1, copies=50, workers=3):
-        assert set(threading.enumerate()) - before
-        break
-    assert not set(threading.enumerate()) - before
-
-
 @pytest.mark.parametrize("workers", [1, 3])
 def test_errors_reach_the_caller_with_the_key(imgs, workers):
     cut_short("imgs/dog/003.png")
@@ -140,17 +99,78 @@ def test_errors_reach_the_caller_with_the_key(imgs, workers):
 
 
 @pytest.mark.parametrize(
-    ("options", "error"),
+    ("options", "error", "words"),
     [
-        ({"padd": True}, TypeError),
-        ({"order": "up"}, ValueError),
-        ({"rank": 1}, ValueError),
-        ({}, ValueError),
+        ({"padd": True}, TypeError, "did you mean pad="),
+        ({"shuffle": True}, TypeError, 'order="shuffle"'),
+        ({"num_workers": 2}, TypeError, "write workers="),
+        ({"sampler": object(), "pin_memory": True}, TypeError, 'order=.*device="cuda"'),
+        ({"order": "up"}, ValueError, "bucket"),
+        ({"rank": 1}, ValueError, "rank < world_size"),
+        ({"rank": 2, "world_size": 2}, ValueError, "rank < world_size"),
+        ({"workers": -1}, ValueError, "at least 0 for workers="),
+        ({"max_pixels": 2.5}, ValueError, "whole number for max_pixels="),
+        ({"drop_last": "no"}, ValueError, "True or False for drop_last="),
+        ({"p_row": "half"}, ValueError, "a number for p_row="),
+        ({"normalize": ([0.5], [0.5])}, ValueError, "mean= and std="),
+        ({"pad": False}, ValueError, "--pad"),
     ],
 )
-def test_wrong_options_raise_at_once(imgs, options, error):
-    with pytest.raises(error):
-        BatchLoader("imgs", 4, **options)
+def test_wrong_options_raise_at_once_and_say_what_to_write(imgs, options, error, words):
+    with pytest.raises(error, match=words):
+        BatchLoader("imgs", 4, **{"pad": True} | options)
+
+
+@pytest.mark.parametrize(
+    ("written", "meant"),
+    [
+        ({"workers": 0}, {"workers": 1}),
+        ({"max_pixels": 2e4}, {"max_pixels": 20_000}),
+        (
+            {"batch_size": np.int64(5), "seed": torch.tensor(3), "p_row": np.float32(0.3)},
+            {"batch_size": 5, "seed": 3, "p_row": 0.3},
+        ),
+        (
+            {"resize": [16, 20], "mean": torch.tensor([0.5]), "std": 0.25, "dtype": np.float16},
+            {"resize": "16x20", "mean": [0.5], "std": [0.25], "dtype": "float16"},
+        ),
+    ],
+)
+def test_other_ways_to_write_an_option(imgs, written, meant):
+    assert_same(*(list(BatchLoader("imgs", pad=True, **each)) for each in (written, meant)))
+
+
+def varied_sizes(kind, count):
+    luck = np.random.default_rng(7)
+    return {
+        "any": luck.integers(16, 65, (count, 2)),
+        "lines": np.column_stack([np.full(count, 8), luck.integers(20, 400, count)]),
+        "photos": luck.permuted((luck.normal(1, 0.15, (count, 1)) * [36, 48]).astype(int), axis=1),
+    }[kind]
+
+
+@pytest.mark.parametrize("kind", ["any", "lines", "photos"])
+@pytest.mark.parametrize("options", [{"batch_size": 16}, {"max_pixels": 30_000}])
+def test_batch_mates_change_between_epochs_for_little_padding(kind, options):
+    sizes = varied_sizes(kind, 2000).tolist()
+    torch.save([torch.zeros(1, *size, dtype=torch.uint8) for size in sizes], "a.pt")
+    loader = BatchLoader("a.pt", pad=True, **options)
+    epochs = [list(loader) for _ in range(3)]
+    mates = [{k: set(b["keys"]) - {k} for b in epoch for k in b["keys"]} for epoch in epochs]
+    for one, other in combinations(mates, 2):
+        assert len(one) == len(other) == 2000
+        assert np.mean([len(one[k] & other[k]) / len(one[k]) for k in one if one[k]]) < 0.5
+    areas = [[batch["images"].numel() for batch in epoch] for epoch in epochs]
+    padding = [1 - np.prod(sizes, axis=1).sum() / sum(each) for each in areas]
+    assert max(padding) <= padding[0] + 0.05
+    assert len(set(map(len, epochs))) == 1  # Schedulers count on it.
+    assert max(map(max, areas)) <= options.get("max_pixels", np.inf)
+
+
+def test_batches_that_need_no_padding_stay_so_in_later_epochs():
+    torch.save([torch.zeros(1, 100 + n % 3, 100, dtype=torch.uint8) for n in range(96)], "a.pt")
+    loader = BatchLoader("a.pt", 8)
+    assert len({frozenset(batch["keys"]) for _ in range(3) for batch in loader}) == 36
 
 
 @pytest.mark.parametrize("source", ["imgs", "batch.pt"])

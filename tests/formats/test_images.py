@@ -9,9 +9,12 @@ import png
 import pytest
 import tifffile
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 from PIL import Image, ImageOps, PngImagePlugin
 
 from colout_cli.formats.images import read_header, read_image
+from colout_cli.formats.images.header import exif_orientation
 from tests.helpers import as_json, assert_same, chw, collated, colout, noise, refused, save, write
 
 
@@ -101,6 +104,20 @@ def test_exif_orientation(suffix, orientation):
     assert_reads_as(path, pillow(path))
     assert_same(collated(f"{path} --p-row 0 --p-col 0")["images"][0], chw(pillow(path)))
     assert read(path).shape[:2] == ((81, 70) if orientation > 4 else (70, 81))
+
+
+@given(
+    orientation=st.none() | st.integers(1, 8),
+    endian=st.sampled_from("<>"),
+    others=st.dictionaries(st.sampled_from([270, 271, 272, 305, 315]), st.text("abc", max_size=9)),
+    length=st.integers(0, 60),
+)
+def test_the_orientation_that_pillow_wrote_is_found(orientation, endian, others, length):
+    exif = Image.Exif()
+    exif.endian = endian
+    exif.update(others | ({274: orientation} if orientation else {}))
+    assert exif_orientation(exif.tobytes()) == (orientation or 1)
+    assert exif_orientation(exif.tobytes()[:length]) in (orientation, 1)
 
 
 def test_odd_metadata_does_no_harm():

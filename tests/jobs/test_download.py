@@ -1,14 +1,17 @@
 import gzip
 import hashlib
 import threading
+from email.utils import formatdate
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
 from torchvision import datasets
 
+from colout_cli.jobs import fetch
 from tests.helpers import (
     as_json,
     assert_same,
@@ -43,7 +46,11 @@ class Mirror(BaseHTTPRequestHandler):
         )
         if kind == "flaky" and len(self.server.requests) == 1:
             kind = "503"
-        if kind.isdigit():
+        if kind == "busy" and len(self.server.requests) == 1:
+            self.send_response(429)
+            self.send_header("Retry-After", self.server.retry_after)
+            self.end_headers()
+        elif kind.isdigit():
             self.send_error(int(kind))
         elif kind != "drop":
             self.send_response(200)
@@ -144,6 +151,27 @@ def test_when_all_fail_each_is_listed_and_retries_are_bounded(archives, server):
 
 def test_a_passing_failure_is_retried(archives, server):
     assert len(as_json(f"download --mirror {server.url}/flaky")["fetched"]) == 4
+
+
+@pytest.mark.parametrize(("header", "seconds"), [("30", 30), ("a date", 30), ("soon", 0)])
+def test_a_mirror_is_left_alone_for_as_long_as_it_asks(
+    archives, server, monkeypatch, header, seconds
+):
+    def sleep(duration):
+        slept.append(duration)
+
+    slept = []
+    clock = SimpleNamespace(sleep=sleep, time=lambda: 1e9, monotonic=lambda: sum(slept))
+    monkeypatch.setattr(fetch, "time", clock)
+    server.retry_after = formatdate(1e9 + 30, usegmt=True) if header == "a date" else header
+    colout(f"download --mirror {server.url}/busy")
+    assert sum(slept) == pytest.approx(seconds, abs=1)
+
+
+def test_a_mirror_that_asks_for_an_hour_is_given_up(archives, server):
+    server.retry_after = "3600"
+    assert "left alone for 3," in refused(f"download --mirror {server.url}/busy")
+    assert len(server.requests) == 1
 
 
 def test_a_second_run_fetches_nothing_and_damage_is_repaired(archives, server):

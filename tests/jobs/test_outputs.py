@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
-from colout_cli.jobs import outputs
+from colout_cli.jobs import folder_output, guards
 from tests.helpers import (
     as_json,
     collated,
@@ -15,6 +15,7 @@ from tests.helpers import (
     load_all,
     refused,
     save,
+    times,
     tree,
     write,
 )
@@ -25,11 +26,9 @@ JOBS = {
     "collate imgs --pad --batch-size 4 --order input -o out": "out",
     "collate imgs --pad -o out/one.pt": "out/one.pt",
 }
+SWAP_STEPS = 10
+"""Three manifests written, four old shards removed, and three new ones moved."""
 each_job = pytest.mark.parametrize("job", JOBS)
-
-
-def times(folder):
-    return {path: path.stat().st_mtime_ns for path in Path(folder).rglob("*") if path.is_file()}
 
 
 def test_formats_follow_the_source():
@@ -113,7 +112,7 @@ def test_a_refused_or_failed_overwrite_keeps_the_old_result(imgs, job):
     assert not any(name[0] == "." for name in tree("out"))
 
 
-@pytest.mark.parametrize("moment", range(1, 14, 2))
+@pytest.mark.parametrize("moment", range(1, SWAP_STEPS + 1))
 def test_a_swap_that_is_broken_off_ends_with_the_same_command(imgs, monkeypatch, moment):
     job, calls = (
         "augment imgs --shard-size 4 --seed 1 --overwrite --workers 1 -o",
@@ -121,7 +120,7 @@ def test_a_swap_that_is_broken_off_ends_with_the_same_command(imgs, monkeypatch,
     )
     colout("augment imgs --shard-size 3 -o out")
     colout(f"{job} clean")
-    swap = outputs.FolderOutput._swap
+    swap = folder_output.FolderOutput._swap
 
     def breaking(function):
         def call(*arguments, **more):
@@ -138,8 +137,8 @@ def test_a_swap_that_is_broken_off_ends_with_the_same_command(imgs, monkeypatch,
             swap(*arguments)
 
     with monkeypatch.context() as patch:
-        patch.setattr(outputs.FolderOutput, "_swap", broken_swap)
-        colout(f"{job} out", code=None)
+        patch.setattr(folder_output.FolderOutput, "_swap", broken_swap)
+        colout(f"{job} out", code=130)
     colout(f"{job} out")
     assert tree("out") == tree("clean")
 
@@ -219,7 +218,7 @@ def test_a_missing_shard_is_an_error_and_is_made_again(imgs):
 
 @each_job
 def test_too_little_disk_is_refused_before_writing(imgs, job, monkeypatch):
-    monkeypatch.setattr(outputs, "free_disk", lambda _: 1000)
+    monkeypatch.setattr(guards, "free_disk", lambda _: 1000)
     assert "1 kB free" in refused(job)
     assert os.listdir() == ["imgs"]
 
@@ -245,3 +244,23 @@ def test_output_names(imgs):
     assert "like an image" in refused("collate imgs --pad -o a.png", code=2)
     Path("loop").symlink_to("loop")
     assert "is a file" in refused("augment imgs -o loop")
+
+
+@pytest.mark.parametrize(
+    ("job", "copies", "dropped", "written"),
+    [
+        ("augment imgs", 0, 0, 10),
+        ("augment imgs --copies 3 --format pt", 20, 0, 30),
+        ("collate imgs --pad --batch-size 5 --order input --drop-last", 0, 2, 8),
+    ],
+)
+def test_a_summary_adds_up(imgs, job, copies, dropped, written):
+    write("imgs/cat/000.png", ""), cut_short("imgs/cat/002.png")
+    for _ in ("written", "up to date"):
+        summary = as_json(f"{job} --skip-bad")
+        assert (summary["read"], len(summary["skipped"])) == (12, 2)
+        assert [summary[key] for key in ("copies", "dropped", "samples")] == [
+            copies,
+            dropped,
+            written,
+        ]

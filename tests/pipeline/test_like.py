@@ -1,7 +1,10 @@
+import json
+from pathlib import Path
+
 import pytest
 import torch
 
-from tests.helpers import assert_same, collated, colout, noise, refused, save
+from tests.helpers import assert_same, collated, colout, noise, refused, save, write
 
 SHAPING = "--resize 24 --crop 20x20 --channels gray --invert"
 
@@ -79,3 +82,19 @@ def test_normalized_sources_keep_their_channels_and_must_match(imgs):
     assert "cannot become gray" in refused("collate --pad --channels gray")
     colout("collate imgs --pad --dtype float32")
     assert "already normalized" in refused("collate --pad --like batch.pt -o x.pt")
+
+
+def test_a_source_that_is_already_cropped_gets_the_size_of_training(other):
+    colout("collate imgs --resize 40x40 --crop 32x32")
+    colout("augment other --crop 32x32 --no-colout -o cropped")
+    expected = collated("cropped --resize 40x40 --crop 32x32")["images"]
+    assert_same(collated("cropped --like batch.pt")["images"], expected)
+
+
+@pytest.mark.parametrize("step", [{"step": "blur"}, {"step": "resize", "size": "9", "fit": "box"}])
+def test_a_step_that_is_not_known_is_refused(other, step):
+    colout("augment imgs")
+    manifest = json.loads(Path("augmented/colout.json").read_text())
+    write("augmented/colout.json", json.dumps(manifest | {"steps": [step]}))
+    message = refused("collate other --like augmented")
+    assert f"`{step['step']}`" in message and "does not know" in message

@@ -188,3 +188,19 @@ def test_resizing_to_a_single_line_equals_pillow(size, shape):
     torch.testing.assert_close(collated(line)["images"][0], expected, rtol=0, atol=2)
     deep = collated(f"{line} --dtype uint16")["images"][0].float() / 257
     torch.testing.assert_close(deep, expected.float(), rtol=0, atol=2)
+
+
+def test_a_mean_in_other_units_than_the_pixels_is_refused(imgs):
+    raw = "--pad --mean 123.675,116.28,103.53 --std 58.395,57.12,57.375"
+    colout("collate imgs --pad --dtype float32 -o scaled.pt")
+    for source in ("imgs", "scaled.pt"):
+        message = refused(f"collate {source} {raw}")
+        assert "--mean 0.485,0.456,0.406 --std 0.229,0.224,0.225" in message
+    assert "--mean 0 --std 1" in refused("collate imgs --pad --mean 0 --std 255")
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.int16])
+def test_pixels_that_are_not_scaled_take_a_mean_in_their_own_units(dtype):
+    images = torch.tensor(noise(5, 1, 8, 8)).to(dtype)
+    torch.save(images, "a.pt")
+    torch.testing.assert_close(collated("a.pt --mean 120 --std 60")["images"], (images - 120) / 60)

@@ -71,6 +71,17 @@ def test_errors_come_back_and_the_run_resumes(imgs, address):
     assert as_json(f"{job} --skip-bad")["reused"] == 2
 
 
+def test_a_worker_on_another_python_is_named(imgs, address, monkeypatch):
+    def versions(client):
+        found = ask(client)
+        next(iter(found["workers"].values()))["host"]["python"] = "3.99.1.final.0"
+        return found
+
+    ask = distributed.Client.get_versions
+    monkeypatch.setattr(distributed.Client, "get_versions", versions)
+    assert "has Python 3.99" in refused(f"augment imgs --cluster {address}")
+
+
 def test_workers_that_cannot_see_the_data(address):
     with open("mine", "w") as file:
         os.dup2(file.fileno(), 987)  # a path that exists in this process alone

@@ -14,7 +14,9 @@ from tests.helpers import write
             {
                 "pod/job/cpu.max": "max 100000",
                 "pod/cpu.max": "250000 100000",
-                "pod/job/memory.max": "5000000",
+                "pod/job/memory.max": "8000000",
+                "pod/job/memory.current": "7000000",
+                "pod/job/memory.stat": "anon 3000000\nactive_file 1000000\ninactive_file 3000000",
                 "memory.max": "max",
             },
         ),
@@ -23,12 +25,14 @@ from tests.helpers import write
             {
                 "cpu,cpuacct/cpu.cfs_quota_us": "300000",
                 "cpu,cpuacct/cpu.cfs_period_us": "100000",
-                "memory/job/memory.limit_in_bytes": "5000000",
+                "memory/job/memory.limit_in_bytes": "6000000",
+                "memory/job/memory.usage_in_bytes": "3000000",
+                "memory/job/memory.stat": "inactive_file 5\ntotal_inactive_file 2000000",
             },
         ),
     ],
 )
-def test_container_limits_bind(monkeypatch, tmp_path, membership, files):
+def test_container_limits_bind_less_what_is_in_use(monkeypatch, tmp_path, membership, files):
     for name, content in files.items():
         write(f"cgroup/{name}", content)
     monkeypatch.setattr(machine, "MEMBERSHIP", write("membership", membership))

@@ -159,3 +159,28 @@ def test_shallow_grey_masks_give_their_stored_ids():
     png.from_array(ids.tolist(), "L;2").save(write("png/a.png", ""))
     for folder in ("pgm", "png"):
         assert_same(collated(f"imgs --masks {folder}")["masks"], chw(ids))
+
+
+@pytest.mark.parametrize("with_masks", ["a", "b"])
+def test_masks_in_only_some_tensor_files_are_refused(with_masks):
+    Path("set").mkdir()
+    for name in "ab":
+        masks = {"masks": torch.tensor(noise(5, 8, 8) % 4)} if name == with_masks else {}
+        torch.save({"images": torch.tensor(noise(5, 3, 8, 8))} | masks, f"set/{name}.pt")
+    for job in ("collate set", "augment set", "augment set --format png"):
+        assert f"{with_masks}.pt comes with masks" in refused(job)
+    assert "comes with masks" in colout("inspect set").stdout
+
+
+@pytest.mark.parametrize(
+    ("source", "options"),
+    [("wide.pt", ""), ("imgs", "--masks wide"), ("imgs", "--masks thin --pad --mask-pad-value -1")],
+)
+def test_wide_masks_are_planned_at_their_real_size(source, options):
+    image, ids = noise(200, 200), noise(200, 200, dtype=np.uint16)
+    save("imgs/a.png", image), save("wide/a.png", ids), save("thin/a.png", image % 4)
+    masks = torch.tensor(ids.astype(np.int64))[None]
+    torch.save({"images": chw(image)[None], "masks": masks}, "wide.pt")
+    planned = as_json(f"collate {source} {options} --dry-run")["bytes"]
+    assert planned == pytest.approx(as_json(f"collate {source} {options}")["bytes"], rel=0.05)
+    assert planned >= 200 * 200 * 9

@@ -12,6 +12,7 @@ from colout_cli.errors import Unreadable
 from colout_cli.formats.causes import impostor, why_unreadable
 from colout_cli.formats.images import jpeg, others, png, tiff
 from colout_cli.formats.images.header import Codec, Header
+from colout_cli.formats.images.quiet import IS_READING
 from colout_cli.ops.arrays import Array, full_scale
 
 __all__ = ["ENCODINGS", "SUFFIXES", "Header", "encode", "read_header", "read_image", "read_mask"]
@@ -101,6 +102,7 @@ def encode(image: Array, encoding: str, has_alpha: bool, quality: int) -> bytes 
 
 
 def _read(path: str, use: Callable[[Codec, BinaryIO], T], whole: bool = True) -> T:
+    token = IS_READING.set(True)
     try:
         with (
             open(path, "rb", buffering=0 if whole else 4096) as stream,
@@ -113,10 +115,12 @@ def _read(path: str, use: Callable[[Codec, BinaryIO], T], whole: bool = True) ->
                 if signature.match(start):
                     return use(codec, file)
             cause = impostor(start) or "it is not in an image format that colout reads"
-    except MemoryError:
+    except (MemoryError, Warning):  # A caller can have warnings raised, which are no damage.
         raise
     except Exception as error:  # decoders raise all kinds on damaged input
         cause = why_unreadable(error)
+    finally:
+        IS_READING.reset(token)
     raise Unreadable(path, cause)
 
 

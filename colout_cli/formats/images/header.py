@@ -1,12 +1,15 @@
 """What every image format tells of a file, and EXIF orientation."""
 
-import warnings
+import struct
+from contextlib import suppress
 from typing import BinaryIO, NamedTuple, Protocol
 
 import numpy as np
-from PIL import ExifTags, Image
 
 from colout_cli.ops.arrays import Array
+
+_ORIENTATION = 274
+_INTEGER_TYPES = {3: "H", 4: "I", 8: "h", 9: "i"}
 
 
 class Header(NamedTuple):
@@ -22,6 +25,14 @@ class Header(NamedTuple):
     """Whether the file stores palette indices or single bits."""
     top_level: int | None = None
     """The stored value of white, where decoding stretches it to the dtype's."""
+    other_colours: bool = False
+    """Whether it stores CMYK or the like, which decoding turns into grey or RGB."""
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it is one upright grey or RGB frame, which every program reads alike."""
+        odd = (self.alpha, self.more_frames, self.indexed, self.top_level, self.other_colours)
+        return self.bands in (1, 3) and not 2 <= self.orientation <= 8 and not any(odd)
 
     @property
     def size(self) -> tuple[int, int]:
@@ -37,16 +48,21 @@ class Codec(Protocol):
 
 
 def exif_orientation(data: bytes | None) -> int:
-    """The orientation in an EXIF block; 1, as stored, if it is absent or broken."""
-    if not data:
-        return 1
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            exif = Image.Exif()
-            exif.load(data)
-            return int(exif.get(ExifTags.Base.Orientation, 1))
-    except Exception:  # Pillow raises all kinds on broken EXIF
-        return 1
+    """The orientation in an EXIF block; 1, as stored, if it is absent or broken.
+
+    Pillow's parser warns of broken blocks, and a thread cannot mute warnings for itself alone.
+    """
+    tiff = (data or b"").removeprefix(b"Exif\0\0").removeprefix(b"Exif\0\0")
+    if order := {b"II": "<", b"MM": ">"}.get(tiff[:2]):
+        with suppress(struct.error):
+            (start,) = struct.unpack_from(f"{order}I", tiff, 4)
+            (count,) = struct.unpack_from(f"{order}H", tiff, start)
+            for at in range(start + 2, start + 2 + 12 * count, 12):
+                tag, kind, length, value = struct.unpack_from(f"{order}HHI4s", tiff, at)
+                code = _INTEGER_TYPES.get(kind)
+                if tag == _ORIENTATION and code and 0 < length * struct.calcsize(code) <= 4:
+                    return int(struct.unpack_from(order + code, value)[0])
+    return 1
 
 
 def upright(pixels: Array, orientation: int) -> Array:

@@ -73,6 +73,7 @@ def _describe(segments: list[tuple[int, bytes]]) -> Header:
         bands=1 if components == 1 else 3,
         orientation=exif_orientation(exif),
         more_frames=any(body.startswith(b"MPF\0") for _, body in segments),
+        other_colours=components not in (1, 3),
     )
 
 

@@ -1,6 +1,5 @@
 """PNG, through libpng."""
 
-import logging
 import struct
 from typing import BinaryIO
 
@@ -9,13 +8,11 @@ import imagecodecs
 from colout_cli.formats.images.header import Header, exif_orientation, upright
 from colout_cli.ops.arrays import Array, interleaved
 
+START = b"\x89PNG\r\n\x1a\n"
 SHEET = "colout preview"
 """The text entry that marks a contact sheet of ours, and the format that its header then gives."""
 
 _COLOUR, _ALPHA, _PALETTE = 2, 4, 3
-
-# libpng remarks on every interlaced file and odd colour profile.
-logging.getLogger("imagecodecs").addHandler(logging.NullHandler())
 
 
 def header(file: BinaryIO) -> Header:
@@ -45,6 +42,18 @@ def decode(file: BinaryIO) -> Array:
         return pixels
     file.seek(0)
     return upright(pixels, header(file).orientation)
+
+
+def has_right_checksums(data: bytes) -> bool:
+    """Whether every chunk has its CRC, up to the last one, which decoding does not read."""
+    at = len(START)
+    while (end := at + 8 + int.from_bytes(data[at : at + 4])) + 4 <= len(data):
+        if imagecodecs.deflate_crc32(data[at + 4 : end]) != int.from_bytes(data[end : end + 4]):
+            return False
+        if data[at + 4 : at + 8] == b"IEND":
+            return True
+        at = end + 4
+    return False
 
 
 def encode(image: Array) -> bytes | bytearray:

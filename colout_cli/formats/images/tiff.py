@@ -1,7 +1,6 @@
 """TIFF, with every bit and band, through tifffile."""
 
 import io
-import logging
 from typing import TYPE_CHECKING, BinaryIO
 
 import numpy as np
@@ -15,8 +14,6 @@ if TYPE_CHECKING:
 _WHITE_IS_ZERO, _GREY, _RGB, _PALETTE, _CMYK, _YCBCR = 0, 1, 2, 3, 5, 6
 _PREMULTIPLIED, _STRAIGHT = 1, 2
 _JPEG = (6, 7)
-
-logging.getLogger("tifffile").addHandler(logging.NullHandler())
 
 
 def header(file: BinaryIO) -> Header:
@@ -74,7 +71,8 @@ def _describe(tiff: "TiffFile") -> Header:
     size = (int(page.imagelength), int(page.imagewidth))
     indexed, bits = kind == _PALETTE or page.bitspersample == 1, page.bitspersample
     top = 2**bits - 1 if isinstance(bits, int) and bits < 8 else None
-    return Header("tiff", size, bands, alpha, dtype, orientation, more_frames, indexed, top)
+    other = kind not in (_GREY, _RGB) and not (kind == _YCBCR and page.compression in _JPEG)
+    return Header("tiff", size, bands, alpha, dtype, orientation, more_frames, indexed, top, other)
 
 
 def _visible(pixels: Array, page: "TiffPage", facts: Header) -> Array:

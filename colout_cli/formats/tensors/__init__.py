@@ -1,24 +1,30 @@
 """Tensor files. The content picks the reader, and no code from a file is ever run."""
 
 import io
+import os
 import re
+import sys
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
-from zipfile import ZIP_STORED, ZipFile
-
-import imagecodecs
+from zipfile import ZIP_STORED, BadZipFile, ZipFile
 
 from colout_cli.errors import Unreadable
 from colout_cli.formats.causes import impostor, why_unreadable
 from colout_cli.formats.tensors import arrays
+from colout_cli.formats.tensors.checksums import checksum_failure
 from colout_cli.formats.tensors.tree import TensorFile, Unopened, check_unpacked_size, tensors_in
 from colout_cli.runtime.machine import usable_memory
 
 _NAMES = re.compile(r".*(\.(pt|pth|npy|npz|safetensors)|[-._]idx\d?(-\w+)?(\.gz)?)", re.I | re.S)
-_ZIP = b"PK\x03\x04"
+_DAMAGE_FIX = "Copy it again, or run the command that made it again."
+_LOADING = threading.RLock()
+"""One file is opened at a time, as the cache and torch's list of allowed classes are shared."""
+if sys.platform != "win32":  # A fork must not inherit the lock from a thread that it lacks.
+    os.register_at_fork(
+        before=_LOADING.acquire, after_in_parent=_LOADING.release, after_in_child=_LOADING.release
+    )
 
 
 class LeftUnopened(Unreadable):
@@ -32,45 +38,39 @@ def has_tensor_name(name: str) -> bool:
 
 def load_tensors(path: Path, keep: bool = True) -> TensorFile:
     """The file's content. If it is to `keep`, other callers share it, so it must not be changed."""
-    with _explained(path):
+    with _explained(path), _LOADING:
         if not keep:
             return _load(path)
         status = path.stat()
         return _CACHE.get((str(path.absolute()), status.st_size, status.st_mtime_ns), path)
 
 
-def failed_checksums(path: Path) -> list[str]:
-    """The entries of a `.pt` or `.npz` whose CRC is wrong, which loading them does not notice."""
+def verify_checksums(path: Path) -> None:
+    """Raise if a `.pt` or `.npz` has a wrong CRC, which loading it does not notice."""
     with _explained(path):
-        whole = arrays.map_file(path)
-        if whole[:4] != _ZIP:
-            return []
-        with ZipFile(path) as archive:
-            return [
-                member.filename
-                for member in archive.infolist()
-                if member.compress_type == ZIP_STORED
-                and member.CRC
-                and _crc32(arrays.stored_bytes(whole, member)) != member.CRC
-            ]
+        if cause := checksum_failure(path):
+            raise Unreadable(str(path), cause, _DAMAGE_FIX)
 
 
-def _crc32(data: Any) -> int:
-    return imagecodecs.deflate_crc32(data)  # several times as fast as zlib's
+def is_mapped_zip(path: Path) -> bool:
+    """Whether it is an uncompressed zip, whose every value `verify_checksums` checks."""
+    with path.open("rb") as file, suppress(BadZipFile, ValueError, NotImplementedError):
+        if file.read(4) == arrays.ZIP_START:
+            with ZipFile(file) as archive:
+                return all(member.compress_type == ZIP_STORED for member in archive.infolist())
+    return False
 
 
 @contextmanager
 def _explained(path: Path) -> Iterator[None]:
     try:
         yield
-    except Unreadable:
+    except (Unreadable, Warning):  # A caller can have warnings raised, which are no damage.
         raise
     except Unopened as error:
         raise LeftUnopened(str(path), error.problem, error.fix) from None
     except Exception as error:  # readers raise all kinds on damaged input
-        raise Unreadable(
-            str(path), why_unreadable(error), "Delete it, and copy or make it again."
-        ) from None
+        raise Unreadable(str(path), why_unreadable(error), _DAMAGE_FIX) from None
 
 
 def _load(path: Path) -> TensorFile:
@@ -78,7 +78,7 @@ def _load(path: Path) -> TensorFile:
         start = file.read(64)
     if start.startswith(b"\x93NUMPY"):
         return arrays.load_npy(path)
-    if start.startswith(_ZIP):
+    if start.startswith(arrays.ZIP_START):
         return _load_zip(path)
     if start[8:9] == b"{" and int.from_bytes(start[:8], "little") < 1 << 32:
         return arrays.load_safetensors(path)
@@ -122,18 +122,16 @@ class _Cache:
         self.files: dict[tuple[str, int, int], tuple[TensorFile, float]] = {}
         self.used = 0.0
         self.memory = 0
-        self.lock = threading.Lock()
 
     def get(self, identity: tuple[str, int, int], path: Path) -> TensorFile:
-        with self.lock:
-            if (entry := self.files.pop(identity, None)) is None:
-                file = _load(path)
-                entry = file, self._share(file)
-                self.used += entry[1]
-                while self.files and self.used > 1:
-                    self.used -= self.files.pop(next(iter(self.files)))[1]
-            self.files[identity] = entry
-            return entry[0]
+        if (entry := self.files.pop(identity, None)) is None:
+            file = _load(path)
+            entry = file, self._share(file)
+            self.used += entry[1]
+            while self.files and self.used > 1:
+                self.used -= self.files.pop(next(iter(self.files)))[1]
+        self.files[identity] = entry
+        return entry[0]
 
     def _share(self, file: TensorFile) -> float:
         self.memory = self.memory or usable_memory() // 4 + 1

@@ -22,6 +22,8 @@ from colout_cli.formats.tensors.tree import (
     check_unpacked_size,
 )
 
+ZIP_START = b"PK\x03\x04"
+
 _IDX_TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
 _SAFETENSORS_TYPES = {
     **{

@@ -81,6 +81,9 @@ class TreeBuilder:
             return node
         if isinstance(node, torch.Tensor):
             return self._tensor(node)
+        if isinstance(node, np.ndarray | np.generic):  # The caller has let torch load numpy.
+            is_array = isinstance(node, np.ndarray) and not node.dtype.hasobject
+            return Tensor.of(np.asarray(node)) if is_array else self.build(node.tolist())
         if not isinstance(node, dict | list | tuple | set):
             return Instance(node.name) if hasattr(node, "name") else repr(node)[:200]
         if id(node) in self.above:

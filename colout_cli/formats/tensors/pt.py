@@ -3,8 +3,7 @@
 import io
 import pickle
 import re
-import threading
-import warnings
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 from zipfile import ZIP_STORED, ZipFile
@@ -17,7 +16,6 @@ from colout_cli.formats.tensors.arrays import map_file
 from colout_cli.formats.tensors.pickled import NUMPY_NAMES, TreeBuilder, stand_ins
 from colout_cli.formats.tensors.tree import TensorFile, Unopened, check_unpacked_size
 
-_ALLOW_LIST = threading.Lock()  # torch has one for the whole process
 _RESAVE = "If you trust it, open it in Python and save its tensors with a plain torch.save."
 
 
@@ -97,31 +95,28 @@ def _load(
         return file
 
     place: Any = stay_on_cpu if whole is None else "meta"
-    with _ALLOW_LIST, warnings.catch_warnings(action="ignore"):
-        while True:
-            try:
-                with safe_globals(stand_ins({*NUMPY_NAMES, *unknown}, mappings)):
-                    content = torch.load(rewound(), place, weights_only=True, mmap=mapped)
-                return TreeBuilder(devices, whole).build(content)
-            except pickle.UnpicklingError as error:
-                refused = re.search(r"GLOBAL (\S+)", str(error))
-                filled = [
-                    n for n in unknown if re.search(rf"SETITEM.*\.{re.escape(n)}'>", str(error))
-                ]
+    # torch has one list of allowed classes for the whole process, so it is left alone at first.
+    replaced: set[str] = set()
+    while True:
+        try:
+            with safe_globals(stand_ins(replaced, mappings)) if replaced else nullcontext():
+                content = torch.load(rewound(), place, weights_only=True, mmap=mapped)
+            return TreeBuilder(devices, whole).build(content)
+        except pickle.UnpicklingError as error:
+            refused = re.search(r"GLOBAL (\S+)", str(error))
+            filled = [n for n in unknown if re.search(rf"SETITEM.*\.{re.escape(n)}'>", str(error))]
+            if not replaced:
                 # Only the zip format can be asked for the names in it.
-                if (
-                    not unknown
-                    and refused
-                    and not legacy
-                    and (found := get_unsafe_globals_in_checkpoint(rewound()))
-                ):
-                    unknown = found
-                elif not mappings.issuperset(filled):
-                    mappings.update(filled)
-                elif refused or unknown:
-                    names = refused[1] if refused else some(sorted(unknown))
-                    kind = "legacy file" if legacy else "file"
-                    problem = f"it is a {kind} with {names} inside, which is not safe to load"
-                    raise Unopened(problem, _RESAVE) from None
-                else:
-                    raise ValueError("its pickle is not valid") from None
+                unknown = (
+                    get_unsafe_globals_in_checkpoint(rewound()) if refused and not legacy else []
+                )
+                replaced = {*NUMPY_NAMES, *unknown}
+            elif not mappings.issuperset(filled):
+                mappings.update(filled)
+            elif refused or (unknown := sorted(set(unknown) - set(NUMPY_NAMES))):
+                names = refused[1] if refused else some(unknown)
+                kind = "legacy file" if legacy else "file"
+                problem = f"it is a {kind} with {names} inside, which is not safe to load"
+                raise Unopened(problem, _RESAVE) from None
+            else:
+                raise ValueError("its pickle is not valid") from None

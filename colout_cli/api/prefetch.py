@@ -1,0 +1,94 @@
+"""Making the batches of a plan ahead of the training loop."""
+
+import multiprocessing
+import os
+import sys
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import closing
+from functools import partial
+from itertools import accumulate, pairwise
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+from threadpoolctl import ThreadpoolController
+
+from colout_cli.pipeline.assemble import Assembler, to_device
+from colout_cli.pipeline.plan import Batch, Plan
+from colout_cli.runtime.workers import Workers
+
+if TYPE_CHECKING:
+    from colout_cli.runtime.helpers import Helpers
+
+PIXELS_A_TASK = 1 << 20
+MOST_LONE_THREADS = 2
+
+Batches = Generator[dict[str, Any], None, None]
+
+
+class Prefetcher:
+    """Threads that last for one pass, and helper processes that last from pass to pass."""
+
+    def __init__(self, workers: Workers, reads_images: bool) -> None:
+        self._workers, self._reads_images = workers, reads_images
+        self._helpers: Helpers | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_helpers": None}
+
+    def batches(self, plan: Plan, assemble: Assembler, done: int) -> Batches:
+        """One dict for each batch of the plan, except for the first `done`, which are not read."""
+        while done < len(plan):
+            process = os.getpid()
+            rest = plan.regrouped(plan.groups[done:], assemble.batching)
+            with closing(self._in_this_process(rest, assemble)) as batches:
+                for batch in batches:
+                    done += 1
+                    yield batch
+                    if os.getpid() != process:  # A fork has none of the threads, so start anew.
+                        break
+
+    def _in_this_process(self, plan: Plan, assemble: Assembler) -> Batches:
+        together = _batches_a_task(plan, assemble)
+        parts = [plan.groups[at : at + together] for at in range(0, len(plan), together)]
+        tasks = plan.regrouped([np.concatenate(part) for part in parts], assemble.batching)
+        helpers, device = self._ready_helpers(tasks), assemble.recipe.device
+        openmp = ThreadpoolController().select(user_api="openmp")
+
+        def load(batch: Batch) -> dict[str, Any]:
+            torch.get_num_threads()  # torch sets a thread up at its first call, which undoes limits
+            with openmp.limit(limits=1):  # for this thread alone
+                canvas = helpers.call(assemble.fill, batch) if helpers else assemble.fill(batch)
+                content = assemble.finish(batch.samples, canvas)
+                return to_device(content, device) if device else content
+
+        with closing(self._workers.map(load, tasks, int(tasks.bytes.max()))) as contents:
+            for part, content in zip(parts, contents, strict=True):
+                yield from _split(content, map(len, part)) if len(part) > 1 else [content]
+
+    def _ready_helpers(self, tasks: Plan) -> "Helpers | None":
+        """Between image files, Python runs for long enough that only a few threads can share it."""
+        if self._helpers and not self._helpers.are_ready():
+            self._helpers = None
+        room = int(tasks.bytes.max()) * 2
+        count = min(self._workers.count, len(tasks), self._workers.memory() // (2 * room))
+        may_fork = sys.platform == "linux" and not multiprocessing.current_process().daemon
+        if not self._helpers and self._reads_images and count > MOST_LONE_THREADS and may_fork:
+            from colout_cli.runtime.helpers import Helpers
+
+            self._helpers = Helpers(count, room, partial(torch.set_num_threads, 1))
+        return self._helpers
+
+
+def _batches_a_task(plan: Plan, assemble: Assembler) -> int:
+    """How many batches to make as one: a small one takes more time in Python than in numpy."""
+    if assemble.recipe.per == "batch" or assemble.skip_bad or plan.samples.has_masks:
+        return 1
+    if (plan.sizes == plan.shapes[0]).all() and (plan.shapes == plan.shapes[0]).all():
+        return max(1, PIXELS_A_TASK // int(plan.pixels.max()))
+    return 1
+
+
+def _split(content: dict[str, Any], counts: Iterable[int]) -> Iterator[dict[str, Any]]:
+    for start, stop in pairwise(accumulate(counts, initial=0)):
+        yield {key: value if key == "meta" else value[start:stop] for key, value in content.items()}

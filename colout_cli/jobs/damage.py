@@ -1,0 +1,89 @@
+"""Telling a file that a power cut has damaged from a sound one, which a user may have edited.
+
+A power cut leaves files empty, cut off, or with runs of zeros.
+"""
+
+import os
+from pathlib import Path
+
+import numpy as np
+
+from colout_cli.errors import Unreadable
+from colout_cli.formats.images import png, read_header, read_image
+from colout_cli.formats.tensors import LeftUnopened, is_mapped_zip, load_tensors, verify_checksums
+from colout_cli.sources.options import MAX_IMAGE_PIXELS
+
+SECTOR = 512
+_ZEROS = bytes(16)
+_CHUNK = 1 << 24
+
+
+def content(path: str | Path) -> bytes:
+    """Empty for a missing file. Other errors pass: a file that may not be read is not damaged."""
+    try:
+        with open(path, "rb", buffering=0) as file:
+            return file.read()
+    except FileNotFoundError:
+        return b""
+
+
+def is_sound_tensor_file(path: Path) -> bool:
+    if not path.exists():
+        return False
+    is_mapped = is_mapped_zip(path)
+    try:
+        verify_checksums(path)
+        if not is_mapped:  # Otherwise the checksums say it all, and torch need not be loaded.
+            load_tensors(path, keep=False)
+    except Unreadable as error:
+        return isinstance(error, LeftUnopened)
+    return True
+
+
+def is_sound_table(path: Path) -> bool:
+    """A slip in an edited table is no reason to lose the edit, so this does not parse it."""
+    data = content(path)
+    return data.rstrip(b"\r\n\t \0").endswith(b"}") and b"\0\0" not in data
+
+
+def is_sound_image(path: str) -> bool | None:
+    """None for a file that decodes but looks damaged, which `is_damaged_copy` can settle."""
+    data = content(path)
+    is_png = data.startswith(png.START)
+    if not data or (is_png and png.has_right_checksums(data)):
+        return bool(data)
+    try:
+        height, width = read_header(path).size
+        if height * width <= MAX_IMAGE_PIXELS:
+            read_image(path)
+    except Unreadable:
+        return False
+    return None if is_png or _ZEROS in data else True
+
+
+def is_damaged_copy(found: bytes, made: bytes) -> bool:
+    """Whether a doubtful image is what colout `made`, damaged, and not an edit of it."""
+    if found == made or found.startswith(png.START):
+        return found != made
+    if len(found) != len(made):
+        return False
+    # JPEG and TIFF have no checksum, and often decode with zeros inside. In a TIFF, zeros can be
+    # a user's black pixels, unless they fill whole sectors of the disk.
+    unit = 1 if made.startswith(b"\xff\xd8") else SECTOR
+    old, new = (
+        np.frombuffer(data + bytes(-len(data) % unit), np.uint8).reshape(-1, unit)
+        for data in (found, made)
+    )
+    return not old[(old != new).any(axis=1)].any()
+
+
+def is_remnant(damaged: Path, made: Path) -> bool:
+    """Whether nearly all that is left in a damaged file, besides zeros, is also in `made`."""
+    left = same = 0
+    with damaged.open("rb") as one, made.open("rb") as other:
+        for _ in range(0, os.path.getsize(damaged), _CHUNK):
+            old, new = (np.frombuffer(file.read(_CHUNK), np.uint8) for file in (one, other))
+            left += int(np.count_nonzero(old))
+            old, new = old[: len(new)], new[: len(old)]
+            same += int(np.count_nonzero((old == new) & (old != 0)))
+    return same >= 0.9 * left

@@ -1,0 +1,206 @@
+"""What a power cut or a bad disk leaves behind, and what a user has edited."""
+
+import os
+import shutil
+import struct
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+
+from colout_cli import BatchLoader, open_dataset
+from colout_cli.formats.tensors import checksums
+from tests.helpers import (
+    as_json,
+    colout,
+    cut_short,
+    keys_of,
+    load,
+    noise,
+    overwrite,
+    refused,
+    save,
+    times,
+    tree,
+    write,
+)
+
+
+def zero_the_middle(path):
+    overwrite(path, os.path.getsize(path) // 1024 * 512, bytes(512))
+
+
+def zero_the_rest(path):
+    overwrite(path, os.path.getsize(path) // 1024 * 512, bytes(os.path.getsize(path)))
+
+
+DAMAGES = [
+    os.remove,
+    cut_short,
+    zero_the_middle,
+    zero_the_rest,
+    lambda path: write(path, ""),
+    lambda path: write(path, bytes(os.path.getsize(path))),
+]
+FILES = {
+    "augment imgs -o out": "cat/004.png",
+    "augment imgs -o out --format jpeg": "cat/004.jpg",
+    "augment tiffs -o out": "1.tif",
+    "augment imgs -o out --masks masks": "masks/cat/004.png",
+    "augment captioned -o out": "metadata.jsonl",
+    "augment imgs -o out --shard-size 4 --resize 40x40": "shard-00001.pt",
+    "collate imgs --resize 40x40 --batch-size 4 -o out": "batch-00002.pt",
+    "collate imgs --resize 40x40 -o out/one.pt": "one.pt",
+    "preview imgs -o out/sheet.png": "sheet.png",
+}
+
+
+@pytest.fixture
+def sources(imgs):
+    for key, pixels in imgs.items():
+        save(f"masks/{key}", pixels[..., 0])
+    for number in range(3):
+        save(f"tiffs/{number}.tif", noise(50, 60, 3, seed=number))
+        save(f"captioned/{number}.png")
+        write(f"captioned/{number}.txt", "a long caption " * 50)
+
+
+@pytest.mark.parametrize(("job", "name"), FILES.items())
+def test_the_same_command_writes_a_damaged_file_again_and_no_other(sources, job, name):
+    colout(job)
+    whole, path = tree("out"), Path("out", name)
+    for damage in DAMAGES:
+        damage(path)
+        others = {p: time for p, time in times("out").items() if p.name != "colout.json"}
+        assert as_json(job)["status"] == "written"
+        assert tree("out") == whole
+        assert {p for p, time in times("out").items() if others.get(p, time) != time} <= {path}
+
+
+@pytest.mark.parametrize("job", ["augment imgs -o out", "augment imgs -o out --shard-size 2"])
+def test_damage_in_an_unfinished_output_is_mended_too(imgs, job):
+    cut_short("imgs/dog/011.png")
+    refused(f"{job} --workers 1")
+    first, second = [name for name in tree("out") if name != "colout.json"][:2]
+    write(f"out/{first}", ""), zero_the_middle(f"out/{second}")
+    colout(f"{job} --skip-bad")
+    colout(f"{job.replace('out', 'clean')} --skip-bad")
+    assert tree("out") == tree("clean")
+
+
+@given(name=st.sampled_from(["a.png", "b.jpg", "c.tif"]), place=st.floats(0, 0.99))
+def test_any_zeroed_sector_of_an_image_is_found(name, place):
+    if not Path("clean").exists():
+        for each in ("a.png", "b.jpg", "c.tif"):
+            save(f"imgs/{each}", noise(70, 80, 3))
+        colout("augment imgs -o clean")
+        shutil.copytree("clean", "out")
+    overwrite(f"out/{name}", int(os.path.getsize(f"out/{name}") * place) // 512 * 512, bytes(512))
+    colout("augment imgs -o out --workers 1")
+    assert tree("out") == tree("clean")
+
+
+@pytest.mark.parametrize("job", ["augment imgs -o out", "collate imgs --batch-size 1 -o out"])
+@pytest.mark.parametrize("damage", DAMAGES[1:])
+def test_a_damaged_manifest_is_written_again(imgs, job, damage):
+    colout(job)
+    whole = tree("out")
+    damage("out/colout.json")
+    assert "command that made it" in refused("collate out --pad")
+    assert "--overwrite" in refused(f"{job} --invert")
+    colout(job)
+    assert tree("out") == whole
+
+
+def blacken_a_corner(path):
+    pixels = np.array(Image.open(path))
+    pixels[:9, :9] = 0
+    save(path, pixels)
+
+
+def relabel(path):
+    torch.save(load(path) | {"labels": torch.zeros(4).long()}, path)
+
+
+@pytest.mark.parametrize(
+    ("job", "edit"),
+    [
+        *((job, blacken_a_corner) for job in list(FILES)[:4]),
+        ("augment captioned -o out", lambda path: write(path, '{"file_name": "0.png"}\n')),
+        ("collate imgs --resize 40x40 --batch-size 4 -o out", relabel),
+        ("augment imgs -o out --shard-size 4 --resize 40x40", lambda p: torch.save([1], p)),
+    ],
+)
+def test_a_sound_file_that_was_edited_stays_until_overwrite(sources, job, edit):
+    colout(job)
+    whole = tree("out")
+    edit(f"out/{FILES[job]}")
+    edited = tree("out")
+    assert edited != whole and as_json(job)["status"] == "up to date"
+    # With masks, this is the image of the edited mask.
+    os.remove("out/images/cat/004.png" if "masks" in job else f"out/{min(whole, key=is_manifest)}")
+    colout(job)
+    assert tree("out") == edited
+    colout(f"{job} --overwrite")
+    assert tree("out") == whole
+
+
+def is_manifest(name):
+    return name == "colout.json"
+
+
+def test_someone_elses_damaged_file_is_never_replaced(imgs):
+    torch.save(torch.tensor(noise(9, 3, 40, 40)), "model.pt")
+    cut_short("model.pt")
+    before = Path("model.pt").read_bytes()
+    assert "never replaced" in refused("collate imgs --pad -o model.pt --overwrite")
+    assert Path("model.pt").read_bytes() == before and sorted(os.listdir()) == ["imgs", "model.pt"]
+
+
+def test_only_inspect_minds_that_an_image_of_the_manifest_is_gone(imgs):
+    colout("augment imgs")
+    os.remove("augmented/dog/003.png")
+    for folder in ("augmented", "augmented/dog"):
+        [problem] = as_json(f"inspect {folder} --check", code=1)["problems"]
+        assert problem["kind"] == "missing" and "003.png" in problem["where"]
+    colout("inspect augmented/cat --check")
+    assert as_json("collate --pad")["samples"] == 11
+
+
+@pytest.mark.parametrize("suffix", ["pt", "npz"])
+def test_a_wrong_checksum_is_not_passed_on(suffix):
+    os.mkdir("set")
+    for name in "ab":
+        images, path = noise(6, 3, 30, 30), f"set/{name}.{suffix}"
+        np.savez(path, images) if suffix == "npz" else torch.save(torch.tensor(images), path)
+    list(BatchLoader("set", 4))  # That it was sound once must not be remembered.
+    zero_the_middle(path)
+    for job in ("collate set", "collate set --batch-size 4", "augment set", "preview set"):
+        assert all(words in refused(job) for words in (f"b.{suffix}", "checksum"))
+    for read in (lambda: list(BatchLoader("set", 4)), lambda: open_dataset("set")[-1]):
+        with pytest.raises(ValueError, match="checksum"):
+            read()
+    summary = as_json("collate set --skip-bad")
+    assert [entry["key"] for entry in summary["skipped"]] == [f"b.{suffix}"]
+    assert load("batch.pt")["keys"] == [f"a.{suffix}#{row}" for row in range(6)]
+    with pytest.warns(UserWarning, match="checksum"):
+        assert sorted(keys_of(BatchLoader("set", 4, skip_bad=True))) == load("batch.pt")["keys"]
+
+
+def test_a_wrong_checksum_of_the_labels_is_not_passed_on():
+    torch.save(torch.tensor(noise(6, 3, 9, 9)), "x.pt")
+    torch.save(torch.full((6,), 7), "y.pt")
+    overwrite("y.pt", Path("y.pt").read_bytes().index(struct.pack("<2q", 7, 7)), b"\1")
+    assert "checksum" in refused("collate x.pt")
+
+
+def test_a_file_is_verified_once_however_often_it_is_read(monkeypatch):
+    torch.save(torch.tensor(noise(40, 3, 9, 9)), "a.pt")
+    verified, verify = [], checksums._verify
+    monkeypatch.setattr(checksums, "_verify", lambda path: verified.append(path) or verify(path))
+    list(open_dataset("a.pt")), list(BatchLoader("a.pt", 2, workers=1))
+    assert len(verified) == 1

@@ -1,0 +1,112 @@
+"""Which outputs in a folder are its data, and which were only made from its data."""
+
+import json
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+import torch
+
+from tests.helpers import as_json, collated, colout, load, make_images, noise, save, write
+
+
+def classes_and_count(folder):
+    batch = collated(f"{folder} --pad")
+    return batch["meta"]["classes"], len(batch["keys"])
+
+
+def notes(folder):
+    return " ".join(as_json(f"collate {folder} --pad --dry-run")["notes"])
+
+
+def tensors(path, seed=0):
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    torch.save(torch.tensor(noise(5, 3, 8, 8, seed=seed)), path)
+
+
+@pytest.mark.parametrize("source", ["imgs", "imgs/cat", "imgs/cat/000.png"])
+@pytest.mark.parametrize("job", ["augment", "augment --no-colout", "augment --format pt"])
+def test_an_output_beside_its_source_is_left_out_and_named(imgs, job, source):
+    colout(f"{job} {source} -o imgs/more")
+    os.rename("imgs", "moved")
+    assert classes_and_count("moved") == (["cat", "dog"], 12)
+    assert "more/" in notes("moved") and "more/" in colout("inspect moved").stdout
+
+
+def test_an_output_that_is_moved_into_its_source_is_left_out(imgs):
+    colout("augment imgs/cat -o out")
+    os.rename("out", "imgs/dog/out")
+    assert classes_and_count("imgs") == (["cat", "dog"], 12)
+
+
+def test_an_output_that_is_moved_into_another_set_is_a_class_there(imgs):
+    for number in range(3):
+        save(f"eels/{number}.png")
+    colout("augment eels -o eels/cut")
+    os.rename("eels/cut", "imgs/eel")
+    assert classes_and_count("imgs") == (["cat", "dog", "eel"], 15) and not notes("imgs")
+
+
+@pytest.mark.parametrize("options", ["", "--no-colout", "--copies 2"])
+def test_classes_that_were_augmented_one_by_one_make_a_set(options):
+    for name in ("cat", "dog"):
+        for number in range(4):  # Both have the same names.
+            save(f"raw/{name}/{number}.png")
+    colout(f"augment raw/cat -o balanced/cat {options}")
+    shutil.copytree("raw/dog", "balanced/dog")
+    assert classes_and_count("balanced") == (["cat", "dog"], 12 if "2" in options else 8)
+
+
+def test_two_outputs_of_one_source_do_not_hide_each_other(imgs):
+    colout("augment imgs/cat -o both/plain --no-colout")
+    colout("augment imgs/cat -o both/cut")
+    assert classes_and_count("both") == (["cut", "plain"], 12)
+
+
+def test_an_output_of_an_output_is_left_out_beside_it(imgs):
+    colout("augment imgs/cat -o set/first")
+    colout("augment set/first -o set/second")
+    assert classes_and_count("set") == (["first"], 6)
+
+
+def test_an_output_stays_out_when_its_source_was_edited(imgs):
+    colout("augment imgs -o imgs/out")
+    for key in imgs:
+        save(f"imgs/{key}")
+    assert classes_and_count("imgs") == (["cat", "dog"], 12)
+
+
+def test_a_split_does_not_get_the_outputs_in_its_sibling_as_classes():
+    make_images("set/train", 6), make_images("set/val", 2)
+    colout("augment set/train/cat -o set/train/a-few-more")
+    assert classes_and_count("set/val") == (["cat", "dog"], 2)
+
+
+@pytest.mark.parametrize("source", ["set", "set/a.pt"])
+def test_a_single_batch_is_left_out_only_beside_its_source(source):
+    tensors("set/a.pt"), tensors("other/a.pt", 1)
+    colout(f"collate {source} -o set/own.pt")
+    colout("collate other -o set/foreign.pt")
+    assert len(collated("set")["keys"]) == 10 and "own.pt" in notes("set")
+    tensors("set/a.pt", 2)
+    assert len(collated("set")["keys"]) == 10
+    os.remove("set/a.pt")
+    assert len(collated("set")["keys"]) == 10 and not notes("set")
+
+
+def test_outputs_without_an_origin_go_by_the_names_of_their_files(imgs):
+    for number in range(3):
+        save(f"eels/eel{number}.png")
+    for source in ("imgs", "eels"):
+        colout(f"augment {source} -o {source}/out")
+        manifest = json.loads(Path(source, "out/colout.json").read_text())
+        del manifest["origin"]
+        write(f"{source}/out/colout.json", json.dumps(manifest))
+    os.rename("eels/out", "imgs/eel")
+    assert classes_and_count("imgs") == (["cat", "dog", "eel"], 15)
+
+
+def test_an_origin_names_no_folder_of_the_machine(imgs, tmp_path):
+    colout("collate --pad", tmp_path / "imgs")
+    assert set(load("batch.pt")["meta"]["origin"]["files"]) == set(imgs)
