@@ -5,13 +5,12 @@ from pathlib import Path
 from zipfile import ZIP_STORED, ZipFile, ZipInfo
 
 import imagecodecs
-import xxhash
 
 from colout_cli.errors import some
 from colout_cli.formats.tensors.arrays import ZIP_START, map_file, stored_bytes
 
 _SLOTS = 1 << 20
-_SOUND_IN_FORKS = memoryview(mmap.mmap(-1, 8 * _SLOTS)).cast("Q")
+_SOUND_IN_FORKS = memoryview(mmap.mmap(-1, 8 * _SLOTS)).cast("q")
 """Hashes of the files that were found sound. This memory is shared with forked processes, so
 that workers, and a DataLoader's new ones in each epoch, do not each read every file whole."""
 _VERDICTS: dict[int, str | None] = {}
@@ -21,7 +20,7 @@ def checksum_failure(path: Path) -> str | None:
     """What is wrong with the file's CRCs, if anything. An unchanged file is read only once."""
     status = path.stat()
     version = (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
-    identity = xxhash.xxh3_64_intdigest(f"{path.absolute()!a} {version}".encode())
+    identity = hash((path.absolute(), version))
     if _SOUND_IN_FORKS[identity % _SLOTS] == identity:
         return None
     if identity not in _VERDICTS:
