@@ -23,7 +23,12 @@ def new_children(before):
 
 @pytest.mark.parametrize(
     "options",
-    [{"normalize": "imagenet"}, {"device": "cpu:0", "dtype": "bfloat16"}, {"resize": "20x"}],
+    [
+        {"normalize": "imagenet"},
+        {"device": "cpu:0", "dtype": "bfloat16"},
+        {"resize": "20x"},
+        {"device": "cpu:0", "p_col": 0.9},  # The uncut images do not fit in the shared memory.
+    ],
 )
 def test_helper_processes_give_the_same_batches_and_end_with_the_loader(imgs, options):
     def loader(workers):
@@ -79,15 +84,17 @@ def test_forks_and_their_parent_each_get_the_right_batches(taken):
     make_images("imgs", 60)
     printed = script(
         """
-        import os, sys, torch
+        import multiprocessing, os, sys, torch
         from itertools import islice
         from colout_cli import BatchLoader
 
         def plain(batches):
             return [(b["keys"], b["labels"].tolist(), b["images"].tolist()) for b in batches]
 
-        loader, alone = (BatchLoader("imgs", 2, crop=16, workers=n) for n in (3, 0))
+        # Small batches of one shape would be made as a single task, without any helper.
+        loader, alone = (BatchLoader("imgs", 2, max_side=16, pad=True, workers=n) for n in (3, 0))
         list(loader), list(alone)
+        assert len(multiprocessing.active_children()) == 3
         taken, running = int(sys.argv[1]), iter(loader)
         found, expected = plain(islice(running, taken)), plain(alone) + plain(alone)
         children = []
@@ -150,13 +157,18 @@ def test_ranks_come_from_a_process_group_that_is_made_after_the_loader(imgs, mon
         from torch import distributed
         from colout_cli import BatchLoader
 
-        given = [{}, {"world_size": 2}, {"rank": 0, "world_size": 1}]
+        given = [{}, {"world_size": 2}, {"world_size": 1}, {"rank": 0, "world_size": 1}]
+        given.append({"rank": 1, "world_size": 3})
         loaders = [BatchLoader("imgs", 2, pad=True, **options) for options in given]
         child = os.fork()
         rank = int(not child)
         meeting = Path("meeting").absolute().as_uri()
         distributed.init_process_group("gloo", meeting, rank=rank, world_size=2)
         found = [[len(loader), [batch["keys"] for batch in loader]] for loader in loaders]
+        try:
+            BatchLoader("imgs", 2, pad=True, world_size=3)
+        except ValueError as error:
+            found.append(str(error))
         Path(f"{rank}.json").write_text(json.dumps(found))
         distributed.barrier()
         distributed.destroy_process_group()
@@ -167,7 +179,9 @@ def test_ranks_come_from_a_process_group_that_is_made_after_the_loader(imgs, mon
     whole = [batch["keys"] for batch in BatchLoader("imgs", 2, pad=True)]
     for rank in (0, 1):
         share = [3, whole[rank::2]]
-        assert json.loads(Path(f"{rank}.json").read_text()) == [share, share, [6, whole]]
+        *found, error = json.loads(Path(f"{rank}.json").read_text())
+        assert found == [share, share, [6, whole], [6, whole], [2, whole[1::3]]]
+        assert "expected a rank with world_size=3" in error
 
 
 def test_the_warning_filters_are_never_touched(monkeypatch):

@@ -22,6 +22,7 @@ from tests.helpers import (
     cut_short,
     keys_of,
     load_all,
+    make_images,
     noise,
     save,
     unpadded,
@@ -56,6 +57,18 @@ def test_small_batches_that_are_made_together_equal_collate():
     assert_same(list(loader), load_all("batches"))
 
 
+@pytest.mark.parametrize(
+    ("line", "options"),
+    [
+        ("--crop 16 --p-row .3 --per batch", {"crop": 16, "p_row": 0.3, "per": "batch"}),
+        ("--pad-to 99x99", {"pad_to": (99, 99)}),
+    ],
+)
+def test_batches_of_one_shape_keep_their_own_draw_and_share_of_padding(imgs, line, options):
+    colout(f"collate imgs --batch-size 4 {line}")
+    assert_same(list(BatchLoader("imgs", 4, **options)), load_all("batches"))
+
+
 def test_each_pass_redraws_and_set_epoch_picks_one(imgs):
     loader = BatchLoader("imgs", 3, p_row=0.3, pad=True)
     first, second = list(loader), list(loader)
@@ -87,6 +100,27 @@ def test_ranks_with_drop_last_get_only_full_batches(imgs):
     assert [len(batch["keys"]) for batch in loader] == [4]
     with pytest.raises(ValueError, match="shared equally"):
         BatchLoader("imgs", 1, world_size=5)
+    with pytest.raises(ValueError, match="shared equally"):
+        BatchLoader("imgs", 12, pad=True, world_size=2, drop_last=True)
+
+
+@pytest.mark.filterwarnings("ignore:left out")
+@pytest.mark.parametrize(("world_size", "counts"), [(1, [1, 2, 2]), (2, [0, 2])])
+def test_bad_samples_shorten_their_batch_and_only_ranks_get_an_empty_one(world_size, counts):
+    for key in list(make_images("imgs", 8, (20, 20)))[:3]:
+        cut_short(f"imgs/{key}")
+    loader = BatchLoader("imgs", 2, order="input", skip_bad=True, rank=0, world_size=world_size)
+    assert [len(batch["keys"]) for batch in loader] == counts
+
+
+@pytest.mark.filterwarnings("ignore:.*left out")
+def test_empty_files_do_not_upset_the_batches_of_later_epochs(imgs):
+    for number in range(4):
+        write(f"imgs/cat/empty{number}.png", "")
+    loader = BatchLoader("imgs", max_pixels=25_000, pad=True, skip_bad=True)
+    for batches in (list(loader) for _ in range(3)):
+        assert sorted(keys_of(batches)) == list(imgs)
+        assert max(batch["images"][:, 0].numel() for batch in batches) <= 25_000
 
 
 @pytest.mark.parametrize("workers", [1, 3])
@@ -110,6 +144,8 @@ def test_errors_reach_the_caller_with_the_key(imgs, workers):
         ({"rank": 2, "world_size": 2}, ValueError, "rank < world_size"),
         ({"workers": -1}, ValueError, "at least 0 for workers="),
         ({"max_pixels": 2.5}, ValueError, "whole number for max_pixels="),
+        ({"copies": True}, ValueError, "whole number for copies="),
+        ({"no_colout": True, "p_row": 0.2}, ValueError, "--no-colout"),
         ({"drop_last": "no"}, ValueError, "True or False for drop_last="),
         ({"p_row": "half"}, ValueError, "a number for p_row="),
         ({"normalize": ([0.5], [0.5])}, ValueError, "mean= and std="),

@@ -59,6 +59,36 @@ def test_set_epoch_can_leave_a_resumed_place(imgs):
     assert_same(list(resumed), list(fresh))
 
 
+def test_a_used_loader_goes_back_to_the_place_of_a_state(imgs):
+    loader = BatchLoader("imgs", **OPTIONS)
+    first = list(loader)
+    loader.load_state_dict(stopped(1))
+    loader.set_epoch(0)
+    assert_same(list(loader), first[1:])
+
+
+def test_a_state_between_passes_names_the_epoch_that_comes_next(imgs):
+    loader = BatchLoader("imgs", **OPTIONS)
+    list(loader)
+    assert loader.state_dict().items() >= {"epoch": 1, "done": 0}.items()
+    loader.set_epoch(5)
+    assert loader.state_dict().items() >= {"epoch": 5, "done": 0}.items()
+
+
+def test_a_trainer_that_stops_epochs_early_gets_each_from_its_start(imgs):
+    resumed, fresh = (BatchLoader("imgs", **OPTIONS) for _ in range(2))
+    resumed.load_state_dict(stopped(4))
+    for epoch in (1, 2):
+        resumed.sampler.set_epoch(epoch), fresh.set_epoch(epoch)
+        assert_same(list(islice(resumed, 2)), list(islice(fresh, 2)))
+
+
+def test_changing_a_state_does_not_change_its_loader(imgs):
+    loader = BatchLoader("imgs", **OPTIONS)
+    loader.state_dict()["settings"].clear()
+    assert loader.state_dict() == stopped(0)
+
+
 def test_asking_for_an_iterator_starts_no_pass(imgs):
     loader = BatchLoader("imgs", **OPTIONS)
     iter(loader)
@@ -120,6 +150,13 @@ def test_the_number_of_ranks_can_change_between_epochs(imgs):
     loader.load_state_dict(stopped(4))
     unbroken.set_epoch(1)
     assert_same(list(loader), list(unbroken))
+
+
+def test_an_epoch_that_more_ranks_have_ended_has_no_rest(imgs):
+    loader = BatchLoader("imgs", **OPTIONS)
+    loader.load_state_dict(stopped(2, rank=0, world_size=2))
+    loader.set_epoch(0)
+    assert list(loader) == [] and len(list(loader)) == 4
 
 
 def test_a_state_of_several_ranks_is_refused_when_a_lone_pass_starts(imgs):

@@ -112,3 +112,16 @@ def test_rows_never_label_a_file_of_another_split():
     assert as_json("inspect data")["splits"]["test"]["unlabelled"] == 2
     write("data/metadata.csv", "file_name,label\n3.png,cat\n")
     assert "labels" not in collated("data/test")
+
+
+def test_a_class_whose_name_is_a_number_keeps_its_id_in_an_output():
+    write("t.csv", "file_name,label\na.png,10\nb.png,10\ngone.png,other\n")
+    colout("augment imgs --labels t.csv")
+    batch = collated("augmented")
+    assert (batch["meta"]["classes"], batch["labels"].tolist()) == (["10", "other"], [0, 0])
+
+
+def test_a_bare_name_that_fits_several_files_labels_none():
+    save("imgs/x/c.png"), save("imgs/y/c.png")
+    write("t.csv", "file_name,label\na.png,3\nc.png,4\n")
+    assert collated("imgs --labels t.csv")["labels"].tolist() == [3, -1, -1, -1]

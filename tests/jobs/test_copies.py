@@ -60,3 +60,8 @@ def test_a_file_that_does_not_decode_is_not_copied():
     assert "bad.jpg" in refused("augment imgs -o out --no-colout")
     colout("augment imgs -o out --no-colout --skip-bad")
     assert list(tree("out")) == ["colout.json", "good.jpg"]
+
+
+def test_an_image_that_gets_another_depth_is_not_copied():
+    save("imgs/rgb.png", PHOTO)
+    assert copied("--no-colout --dtype uint16") == []

@@ -1,5 +1,6 @@
 """What a power cut or a bad disk leaves behind, and what a user has edited."""
 
+import argparse
 import os
 import shutil
 import struct
@@ -11,6 +12,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
+from torch.utils.data import DataLoader
 
 from colout_cli import BatchLoader, open_dataset
 from colout_cli.formats.tensors import checksums
@@ -84,7 +86,7 @@ def test_the_same_command_writes_a_damaged_file_again_and_no_other(sources, job,
 @pytest.mark.parametrize("job", ["augment imgs -o out", "augment imgs -o out --shard-size 2"])
 def test_damage_in_an_unfinished_output_is_mended_too(imgs, job):
     cut_short("imgs/dog/011.png")
-    refused(f"{job} --workers 1")
+    assert "dog/011.png" in refused(f"{job} --workers 1")
     first, second = [name for name in tree("out") if name != "colout.json"][:2]
     write(f"out/{first}", ""), zero_the_middle(f"out/{second}")
     colout(f"{job} --skip-bad")
@@ -116,10 +118,26 @@ def test_a_damaged_manifest_is_written_again(imgs, job, damage):
     assert tree("out") == whole
 
 
+def test_overwrite_replaces_an_output_whose_manifest_is_damaged(imgs):
+    colout("augment imgs -o out")
+    write("out/colout.json", "")
+    for output in ("out --overwrite", "clean"):
+        colout(f"augment imgs --invert -o {output}")
+    assert tree("out") == tree("clean")
+
+
 def blacken_a_corner(path):
     pixels = np.array(Image.open(path))
     pixels[:9, :9] = 0
     save(path, pixels)
+
+
+def blacken_in_place(path):
+    overwrite(path, os.path.getsize(path) // 2, bytes(60))
+
+
+def save_what_colout_does_not_open(path):
+    torch.save(argparse.Namespace(), path, _use_new_zipfile_serialization=False)
 
 
 def relabel(path):
@@ -131,7 +149,9 @@ def relabel(path):
     [
         *((job, blacken_a_corner) for job in list(FILES)[:4]),
         ("augment captioned -o out", lambda path: write(path, '{"file_name": "0.png"}\n')),
+        ("augment tiffs -o out", blacken_in_place),
         ("collate imgs --resize 40x40 --batch-size 4 -o out", relabel),
+        ("collate imgs --resize 40x40 --batch-size 4 -o out", save_what_colout_does_not_open),
         ("augment imgs -o out --shard-size 4 --resize 40x40", lambda p: torch.save([1], p)),
     ],
 )
@@ -159,6 +179,17 @@ def test_someone_elses_damaged_file_is_never_replaced(imgs):
     before = Path("model.pt").read_bytes()
     assert "never replaced" in refused("collate imgs --pad -o model.pt --overwrite")
     assert Path("model.pt").read_bytes() == before and sorted(os.listdir()) == ["imgs", "model.pt"]
+
+
+def test_a_damaged_batch_that_is_only_half_the_same_is_not_replaced():
+    images = noise(8, 3, 40, 40)
+    np.save("a.npy", images)
+    np.save("b.npy", np.concatenate([images[:4], ~images[4:]]))
+    colout("collate a.npy")
+    cut_short("batch.pt")
+    before = Path("batch.pt").read_bytes()
+    assert "damaged" in refused("collate b.npy")
+    assert Path("batch.pt").read_bytes() == before
 
 
 def test_only_inspect_minds_that_an_image_of_the_manifest_is_gone(imgs):
@@ -204,3 +235,26 @@ def test_a_file_is_verified_once_however_often_it_is_read(monkeypatch):
     monkeypatch.setattr(checksums, "_verify", lambda path: verified.append(path) or verify(path))
     list(open_dataset("a.pt")), list(BatchLoader("a.pt", 2, workers=1))
     assert len(verified) == 1
+
+
+def test_the_workers_of_each_epoch_do_not_verify_a_file_again(monkeypatch):
+    def verify(path):
+        with open("verified", "a") as log:
+            print(path.name, file=log)
+
+    torch.save(torch.tensor(noise(4, 3, 9, 9)), "a.pt")
+    monkeypatch.setattr(checksums, "_verify", verify)
+    loader = DataLoader(open_dataset("a.pt"), 2, num_workers=1, multiprocessing_context="fork")
+    list(loader), list(loader)
+    assert Path("verified").read_text() == "a.pt\n"
+
+
+def test_a_file_that_was_saved_without_checksums_is_sound():
+    images = torch.tensor(noise(4, 3, 9, 9))
+    torch.serialization.set_crc32_options(False)
+    try:
+        torch.save(images, "a.pt")
+    finally:
+        torch.serialization.set_crc32_options(True)
+    colout("collate a.pt")
+    assert torch.equal(load("batch.pt")["images"], images)

@@ -3,11 +3,13 @@ import os
 from pathlib import Path
 
 import pytest
+import torch
 from PIL import Image
 
 from colout_cli.jobs import folder_output, guards
 from tests.helpers import (
     as_json,
+    assert_same,
     collated,
     colout,
     cut_short,
@@ -103,13 +105,39 @@ def test_overwrite_leaves_no_stale_file_and_keeps_the_users(imgs):
 def test_a_refused_or_failed_overwrite_keeps_the_old_result(imgs, job):
     colout(job)
     before = tree("out")
-    refused(f"{job} --overwrite --crop 500x500")
+    assert "smaller than --crop" in refused(f"{job} --overwrite --crop 500x500")
     cut_short("imgs/dog/011.png")
-    refused(f"{job} --overwrite --seed 1")
+    assert "dog/011.png" in refused(f"{job} --overwrite --seed 1")
     assert {name: data for name, data in tree("out").items() if name[0] != "."} == before
     assert len(collated(f"{JOBS[job]} --pad")["keys"]) == 12
     colout(f"{job} --overwrite --seed 1 --skip-bad")
     assert not any(name[0] == "." for name in tree("out"))
+
+
+def test_a_failed_overwrite_leaves_nothing_to_one_with_other_settings(imgs):
+    job = "augment imgs --shard-size 4 --workers 1 --overwrite"
+    colout(f"{job} -o out")
+    cut_short("imgs/dog/011.png")
+    assert "dog/011.png" in refused(f"{job} --seed 1 -o out")
+    for output in ("out", "clean"):
+        colout(f"{job} --seed 2 --skip-bad -o {output}")
+    assert tree("out") == tree("clean")
+
+
+def test_overwrite_deletes_nothing_behind_a_link(imgs):
+    colout("augment imgs -o out")
+    os.rename("out/cat", "mine")
+    Path("out/cat").symlink_to("../mine")
+    before = tree("mine")
+    colout("augment imgs -o out --format pt --overwrite")
+    assert tree("mine") == before
+
+
+def test_overwrite_keeps_a_users_file_that_has_the_name_of_a_new_one(imgs):
+    colout("augment imgs -o out")
+    mine = write("out/shard-00000.pt", "mine")
+    assert "never replaced" in refused("augment imgs -o out --format pt --overwrite")
+    assert mine.read_text() == "mine"
 
 
 @pytest.mark.parametrize("moment", range(1, SWAP_STEPS + 1))
@@ -139,6 +167,8 @@ def test_a_swap_that_is_broken_off_ends_with_the_same_command(imgs, monkeypatch,
     with monkeypatch.context() as patch:
         patch.setattr(folder_output.FolderOutput, "_swap", broken_swap)
         colout(f"{job} out", code=130)
+    if moment > 1:
+        assert "unfinished" in refused("collate out --pad")
     colout(f"{job} out")
     assert tree("out") == tree("clean")
 
@@ -152,12 +182,17 @@ def test_what_colout_did_not_write_is_never_replaced(imgs):
     assert tree("out") == {"cat/000.png": b"mine"} and Path("mine.pt").read_text() == "mine"
 
 
+def test_a_dry_run_foretells_that_someone_elses_file_is_in_the_way(imgs):
+    torch.save(torch.ones(3), "model.pt")
+    assert "never replaced" in refused("collate imgs --pad -o model.pt --dry-run")
+
+
 def test_sources_are_never_changed(imgs):
     before = tree("imgs")
     colout("collate imgs --pad")
     for line in ("augment imgs -o imgs", "augment imgs -o .", "collate batch.pt --pad"):
         assert "never changed" in refused(f"{line} --overwrite", code=2)
-    refused("augment imgs -o imgs/cat --overwrite")
+    assert "did not write" in refused("augment imgs -o imgs/cat --overwrite")
     assert tree("imgs") == before
 
 
@@ -190,6 +225,24 @@ def test_skip_bad_resumes_a_stopped_run(imgs, job, damage):
         assert [len(file["keys"]) for file in load_all("out")] == [4, 4, 3]
 
 
+def test_a_skipped_sample_leaves_the_others_as_they_are_without_it(imgs):
+    for key, pixels in imgs.items():
+        save(f"masks/{key}", pixels[..., 0])
+    line = "imgs --masks masks --pad-to 99x99 --pad-side center --normalize auto --skip-bad"
+    cut_short("imgs/cat/000.png")
+    found = collated(line)
+    os.remove("imgs/cat/000.png")
+    assert_same(found | {"meta": None}, collated(line) | {"meta": None})
+
+
+def test_a_skipped_sample_has_no_row_in_the_table(imgs):
+    write("imgs/cat/000.txt", "lost"), write("imgs/cat/002.txt", "kept")
+    cut_short("imgs/cat/000.png")
+    colout("augment imgs --skip-bad")
+    rows = map(json.loads, Path("augmented/metadata.jsonl").read_text().splitlines())
+    assert [row["file_name"] for row in rows] == list(imgs)[1:]
+
+
 def test_a_batch_of_only_bad_samples_is_left_out(imgs):
     cut_short("imgs/cat/000.png")
     assert as_json("collate imgs --batch-size 1 --skip-bad")["files"] == 11
@@ -199,7 +252,7 @@ def test_a_batch_of_only_bad_samples_is_left_out(imgs):
 def test_unfinished_outputs_are_not_read_and_finished_files_not_redone(imgs):
     cut_short("imgs/dog/011.png")
     job = "augment imgs --shard-size 4"
-    refused(job)
+    assert "dog/011.png" in refused(job)
     before = {path: time for path, time in times("augmented").items() if path.suffix == ".pt"}
     assert "unfinished" in refused("collate --pad")
     assert as_json("inspect augmented --check", code=1)["problems"][0]["kind"] == "unfinished"

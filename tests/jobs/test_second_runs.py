@@ -30,6 +30,51 @@ def test_a_source_with_equal_names_sizes_and_times_is_told_apart(job, kind):
     assert "other inputs" in refused(job.format("b"))
 
 
+def test_content_is_sampled_up_to_the_end_of_the_last_file(monkeypatch):
+    monkeypatch.setattr("colout_cli.sources.content.MOST_FILES", 2)
+    monkeypatch.setattr("colout_cli.sources.content.BYTES_IN_ALL", 800)
+    for name in "abc":
+        path = save(f"imgs/{name}.bmp", noise(40, 40, 3))
+    colout("collate imgs")
+    overwrite(path, os.path.getsize(path) - 6, b"others")
+    assert "other inputs" in refused("collate imgs")
+
+
+def test_a_file_with_another_time_is_another_input(imgs):
+    colout("collate imgs --pad")
+    os.utime("imgs/cat/000.png", (1e9, 1e9))
+    assert "other inputs" in refused("collate imgs --pad")
+
+
+def test_swapped_labels_are_other_inputs():
+    save("imgs/a.png"), save("imgs/b.png")
+    write("t.csv", "file_name,label\na.png,cat\nb.png,dog\n")
+    colout("collate imgs --labels t.csv")
+    write("t.csv", "file_name,label\na.png,dog\nb.png,cat\n")
+    assert "other inputs" in refused("collate imgs --labels t.csv")
+
+
+def test_another_layout_is_another_setting():
+    np.save("a.npy", noise(5, 3, 8, 3))
+    colout("collate a.npy --layout NCHW")
+    assert "--layout was" in refused("collate a.npy --layout NHWC")
+
+
+def test_like_counts_by_what_it_leads_to(imgs):
+    colout("collate imgs --crop 16 -o model.pt")
+    colout("collate imgs --like model.pt")
+    colout("collate imgs --crop 12 -o model.pt --overwrite")
+    assert "other settings" in refused("collate imgs --like model.pt")
+
+
+def test_the_usual_quality_is_another_setting_where_it_prevents_a_copy():
+    save("a.jpg")
+    colout("augment a.jpg --no-colout")
+    assert "--quality" in refused("augment a.jpg --no-colout --quality 95")
+    colout("augment a.jpg -o cut")
+    assert as_json("augment a.jpg -o cut --quality 95")["status"] == "up to date"
+
+
 def test_other_masks_with_equal_sizes_and_times_are_told_apart():
     save("imgs/a.png"), save("masks/a.bmp", noise(8, 9))
     colout("collate imgs --masks masks")
@@ -96,3 +141,16 @@ def test_a_source_that_links_into_the_output_is_never_changed(imgs, link, target
     before = tree("out")
     assert "never changed" in refused(f"augment set {options} -o out --overwrite", code=2)
     assert tree("out") == before
+
+
+def test_an_output_may_be_a_link_in_its_source(imgs):
+    os.mkdir("store")
+    Path("imgs/out").symlink_to("../store")
+    for _ in range(2):
+        assert as_json("augment imgs -o imgs/out --overwrite")["samples"] == 12
+
+
+def test_a_source_may_link_to_a_folder_whose_name_starts_like_the_output(imgs):
+    os.mkdir("out"), os.rename("imgs/dog", "outside")
+    Path("imgs/dog").symlink_to("../outside")
+    assert as_json("augment imgs -o out")["samples"] == 12

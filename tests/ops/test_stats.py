@@ -35,6 +35,16 @@ def test_a_sampled_histogram_says_so_and_is_close():
     np.testing.assert_allclose(tally.histogram(16), np.histogram(values, 16)[0], atol=100_000)
 
 
+def test_a_histogram_of_many_merged_pieces_is_close():
+    values, total = np.random.default_rng(0).normal(size=(6, 60_000)), Tally()
+    for piece in values:
+        part = Tally()
+        part.add(piece)
+        total.merge(part)
+    assert total.sampled
+    np.testing.assert_allclose(total.histogram(16), np.histogram(values, 16)[0], atol=200)
+
+
 def test_histograms_of_integers_are_exact():
     values = np.random.default_rng(0).integers(0, 16, 500_000)
     tally = Tally()

@@ -57,6 +57,9 @@ def test_truncate(side, left):
     assert batch["images"].shape == (1, 1, 10, 20)
     assert_same(unpadded(batch)["a.png"], chw(pixels[:, left : left + 20]))
     assert_same(unpadded(batch, "masks")["a.png"], chw(pixels[:, left : left + 20])[0])
+    save("tall.png", pixels.T)
+    tall = collated(f"tall.png --pad-to 20x8 --truncate {side}")
+    assert_same(tall["images"][0], chw(pixels.T[left : left + 20]))
 
 
 def test_larger_images_and_texts_are_not_cut_silently():

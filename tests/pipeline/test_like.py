@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from tests.helpers import assert_same, collated, colout, noise, refused, save, write
+from tests.helpers import assert_same, collated, colout, cut_short, noise, refused, save, write
 
 SHAPING = "--resize 24 --crop 20x20 --channels gray --invert"
 
@@ -96,5 +96,41 @@ def test_a_step_that_is_not_known_is_refused(other, step):
     colout("augment imgs")
     manifest = json.loads(Path("augmented/colout.json").read_text())
     write("augmented/colout.json", json.dumps(manifest | {"steps": [step]}))
-    message = refused("collate other --like augmented")
-    assert f"`{step['step']}`" in message and "does not know" in message
+    colout("collate other")
+    for line in ("other --like augmented", "augmented --like batch.pt"):
+        message = refused(f"collate {line} -o new.pt")
+        assert f"`{step['step']}`" in message and "does not know" in message
+
+
+@pytest.mark.parametrize(
+    ("earlier", "prepared", "own", "size"),
+    [
+        ("--resize 40x40", "--resize 40x40 --crop 32 --no-colout", "", (40, 40)),
+        ("--resize 40x40", "--resize 40x40", "", (34, 34)),
+        ("--resize 40x40", "--resize 40x40", "--resize 40x40", (40, 40)),
+        ("--crop 16", "--no-colout", "--resize 20x20", (16, 16)),
+    ],
+)
+def test_the_size_follows_from_both_histories_and_the_options(other, earlier, prepared, own, size):
+    colout(f"collate imgs {earlier}")
+    colout(f"augment other {prepared}")
+    assert collated(f"augmented --like batch.pt {own}")["images"].shape[2:] == size
+
+
+def test_a_later_hop_can_undo_the_inversion_and_channels_of_an_earlier_one(other):
+    colout("augment imgs --invert --channels gray")
+    colout("collate --pad --invert --channels rgb")
+    assert_same(collated("other --like batch.pt")["images"], collated("other")["images"])
+
+
+def test_an_unfinished_output_is_no_model(other):
+    cut_short("imgs/dog/011.png")
+    assert "011.png" in refused("augment imgs --shard-size 4")
+    assert "unfinished" in refused("collate other --like augmented")
+
+
+def test_ids_and_missing_labels_stay_as_they_are_under_named_classes(imgs):
+    colout("collate imgs --pad")
+    torch.save((torch.tensor(noise(3, 3, 8, 8)), torch.tensor([1, -1, 0])), "ids.pt")
+    batch = collated("ids.pt --like batch.pt")
+    assert (batch["labels"].tolist(), batch["meta"]["classes"]) == ([1, -1, 0], ["cat", "dog"])

@@ -89,7 +89,7 @@ def test_resize_keeps_sixteen_bits():
     image = collated("a.png --resize 17x23")["images"][0]
     assert image.dtype == torch.uint16
     torch.testing.assert_close(
-        image.double(), F.resize(chw(pixels).double(), [17, 23]), rtol=0, atol=1
+        image.double(), F.resize(chw(pixels).double(), [17, 23]), rtol=0, atol=0.75
     )
 
 
@@ -111,6 +111,35 @@ def test_crop_equals_torchvision(imgs):
 def test_gray_equals_pillow_and_invert_mirrors_it(imgs):
     for key, image in unpadded(collated("imgs --pad --channels gray --invert")).items():
         assert_same(image, 255 - chw(Image.fromarray(imgs[key]).convert("L")))
+
+
+def test_float_pixels_go_on_white_and_turn_grey_like_any_others():
+    pixels = noise(2, 4, 9, 9) / 255
+    np.save("a.npy", pixels)
+    colour, alpha = torch.tensor(pixels).split(3, dim=1)
+    expected = torch.lerp(torch.ones_like(colour), colour, alpha)
+    torch.testing.assert_close(collated("a.npy --channels rgb")["images"], expected)
+    grey = collated("a.npy --channels gray")["images"]
+    torch.testing.assert_close(grey, F.rgb_to_grayscale(expected), rtol=0, atol=1e-3)
+
+
+def test_pixels_on_white_are_rounded_to_the_nearest_level():
+    pixels = noise(9, 9, 4)
+    save("a.png", pixels)
+    expected = 255 - (255 - pixels[..., :3]) * (pixels[..., 3:] / 255)
+    assert_same(collated("a.png")["images"][0], chw(expected.round().astype(np.uint8)))
+
+
+def test_an_added_alpha_is_opaque_at_sixteen_bits():
+    save("a.png", noise(5, 5, dtype=np.uint16))
+    assert (collated("a.png --channels rgba")["images"][0, 3] == 65535).all()
+
+
+def test_small_images_of_one_shape_keep_their_own_depth():
+    shallow, deep = noise(6, 6), noise(6, 6, dtype=np.uint16)
+    save("imgs/a.png", shallow), save("imgs/b.png", deep)
+    expected = torch.stack([chw(shallow.astype(np.uint16) * 257), chw(deep)])
+    assert_same(collated("imgs")["images"], expected)
 
 
 def test_invert_leaves_alpha():
@@ -172,6 +201,14 @@ def test_pixels_in_unlike_units_do_not_mix():
     assert "a.png is uint8 and b.tif is float32" in refused("collate imgs")
 
 
+def test_unlike_numbers_of_bands_do_not_mix():
+    save("imgs/a.png", noise(9, 9))
+    tifffile.imwrite(
+        "imgs/b.tif", noise(7, 9, 9), photometric="minisblack", planarconfig="separate"
+    )
+    assert "a.png and b.tif have 1 and 7 channels" in refused("collate imgs")
+
+
 def test_normalizing_twice_is_refused(imgs):
     assert as_json("augment imgs --normalize imagenet")["kind"] == "shards"
     colout("collate --pad")
@@ -197,6 +234,15 @@ def test_a_mean_in_other_units_than_the_pixels_is_refused(imgs):
         message = refused(f"collate {source} {raw}")
         assert "--mean 0.485,0.456,0.406 --std 0.229,0.224,0.225" in message
     assert "--mean 0 --std 1" in refused("collate imgs --pad --mean 0 --std 255")
+    assert "divide by 255: --mean 0.4 " in refused("collate imgs --pad --mean 102 --std 1")
+    assert "by 65535: --mean 0.4 --std 0.2" in refused(
+        "collate imgs --pad --mean 26214 --std 13107"
+    )
+
+
+def test_black_floats_show_no_units_and_take_any_mean():
+    np.save("a.npy", np.zeros((2, 1, 5, 5), np.float32))
+    assert (collated("a.npy --mean 120 --std 60")["images"] == -2).all()
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.int16])

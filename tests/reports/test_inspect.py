@@ -163,7 +163,19 @@ def test_constant_channels_and_large_storages_are_notes():
     assert kinds(notes) == [("constant-channel", "channel 1"), ("large-storage", "images")]
 
 
-def test_mask_shares_and_text_lengths():
+def test_images_that_only_seem_blank_or_equal_get_no_finding():
+    pixels = np.zeros((12, 20), np.uint8)
+    pixels[-1, -1] = 1
+    save("imgs/a/wide.png", pixels), save("imgs/b/tall.png", pixels.reshape(20, 12))
+    for name in ("a/bad.png", "b/bad.png"):
+        cut_short(save(f"imgs/{name}", noise(12, 12, 3)))
+    report = as_json("inspect imgs")
+    assert [kind for kind, _ in kinds(report["problems"])] == ["unreadable"] * 2
+    assert not {"constant-image", "duplicate"} & {note["kind"] for note in report["notes"]}
+
+
+def test_mask_shares_and_text_lengths(monkeypatch):
+    monkeypatch.setattr("colout_cli.sources.samples.FILES_A_TASK", 1)
     for name, width, text in (("a", 10, "ab"), ("b", 30, "abcdef")):
         save(f"data/images/{name}.png", noise(5, width))
         save(f"data/masks/{name}.png", np.full((5, width), width, np.uint8))

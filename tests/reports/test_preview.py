@@ -62,5 +62,5 @@ def test_only_its_own_sheet_is_replaced(imgs):
     assert "up to date" in colout("preview imgs").stdout
     assert "--overwrite" in refused("preview imgs --p-row .2")
     mine = save("mine.png").read_bytes()
-    refused("preview imgs -o mine.png --overwrite")
+    assert "never replaced" in refused("preview imgs -o mine.png --overwrite")
     assert Path("mine.png").read_bytes() == mine

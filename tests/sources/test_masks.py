@@ -87,6 +87,8 @@ def test_palette_and_wide_masks_give_their_ids():
         assert_same(collated(f"imgs --masks {folder}")["masks"], chw(ids))
     colout("augment imgs --masks wide --no-colout")
     assert_same(collated("augmented")["masks"], chw(ids).long() * 300)
+    doubled = chw(ids.repeat(2, axis=0).repeat(2, axis=1))
+    assert_same(collated("imgs --masks wide --resize 16x18")["masks"], doubled.long() * 300)
     assert (
         collated("imgs --masks palette --pad-to 9x9 --mask-pad-value -100")["masks"][0, 8, 0]
         == -100
@@ -184,3 +186,15 @@ def test_wide_masks_are_planned_at_their_real_size(source, options):
     planned = as_json(f"collate {source} {options} --dry-run")["bytes"]
     assert planned == pytest.approx(as_json(f"collate {source} {options}")["bytes"], rel=0.05)
     assert planned >= 200 * 200 * 9
+
+
+@pytest.mark.parametrize("value", [-1, 65536])
+def test_ids_that_png_cannot_hold_are_refused(value):
+    masks = torch.full((2, 8, 8), value)
+    torch.save({"images": torch.tensor(noise(2, 3, 8, 8)), "masks": masks}, "a.pt")
+    assert "outside 0..65535" in refused("augment a.pt --format png")
+
+
+def test_an_image_with_several_masks_is_refused():
+    pair("imgs/a.jpg", "masks/a.png"), pair("imgs/a.jpg", "masks/a.tif")
+    assert "several masks" in refused("collate imgs --masks masks")

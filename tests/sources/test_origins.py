@@ -40,6 +40,16 @@ def test_an_output_that_is_moved_into_its_source_is_left_out(imgs):
     assert classes_and_count("imgs") == (["cat", "dog"], 12)
 
 
+@pytest.mark.parametrize(("shared", "count"), [(0, 8), (1, 8), (3, 4)])
+def test_an_output_is_left_out_only_where_most_of_its_source_lies(shared, count):
+    for number in range(4):
+        save(f"raw/cat/{number}.png"), save(f"set/cat/{number}.png")
+    for number in range(shared):
+        shutil.copy(f"raw/cat/{number}.png", "set/cat")
+    colout("augment raw -o set/more")
+    assert classes_and_count("set")[1] == count
+
+
 def test_an_output_that_is_moved_into_another_set_is_a_class_there(imgs):
     for number in range(3):
         save(f"eels/{number}.png")
@@ -95,16 +105,29 @@ def test_a_single_batch_is_left_out_only_beside_its_source(source):
     assert len(collated("set")["keys"]) == 10 and not notes("set")
 
 
-def test_outputs_without_an_origin_go_by_the_names_of_their_files(imgs):
+def test_a_batch_without_an_origin_is_left_out_beside_any_other_tensor_file():
+    tensors("set/a.pt")
+    colout("collate set -o set/own.pt")
+    batch = load("set/own.pt")
+    del batch["meta"]["origin"]
+    torch.save(batch, "new.pt")
+    os.replace("new.pt", "set/own.pt")
+    assert len(collated("set")["keys"]) == 5 and "own.pt" in notes("set")
+    os.remove("set/a.pt")
+    assert len(collated("set")["keys"]) == 5
+
+
+@pytest.mark.parametrize("copies", [1, 2])
+def test_outputs_without_an_origin_go_by_the_names_of_their_files(imgs, copies):
     for number in range(3):
         save(f"eels/eel{number}.png")
     for source in ("imgs", "eels"):
-        colout(f"augment {source} -o {source}/out")
+        colout(f"augment {source} --copies {copies} -o {source}/out")
         manifest = json.loads(Path(source, "out/colout.json").read_text())
         del manifest["origin"]
         write(f"{source}/out/colout.json", json.dumps(manifest))
     os.rename("eels/out", "imgs/eel")
-    assert classes_and_count("imgs") == (["cat", "dog", "eel"], 15)
+    assert classes_and_count("imgs") == (["cat", "dog", "eel"], 12 + 3 * copies)
 
 
 def test_an_origin_names_no_folder_of_the_machine(imgs, tmp_path):

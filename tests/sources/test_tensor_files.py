@@ -6,7 +6,19 @@ import pytest
 import torch
 from torchvision.datasets import ImageFolder
 
-from tests.helpers import as_json, assert_same, collated, colout, idx, noise, refused, tree, write
+from tests.helpers import (
+    as_json,
+    assert_same,
+    collated,
+    colout,
+    idx,
+    load_all,
+    noise,
+    refused,
+    tree,
+    unpadded,
+    write,
+)
 
 IMAGES = torch.tensor(noise(5, 3, 8, 10))
 LABELS = torch.tensor([3, 0, 11, 3, 1])
@@ -71,6 +83,7 @@ def test_several_candidates_are_listed():
         ((6, 784), "--layout 1x28x28", (6, 1, 28, 28)),
         ((5, 3, 8, 3), "", None),
         ((3, 8, 3), "", None),
+        ((4, 8, 9), "", None),
         ((5, 6, 7, 8), "", None),
         ((6, 784), "", None),
         ((5, 8, 9), "--layout NCHW", None),
@@ -82,6 +95,24 @@ def test_layouts(shape, option, result):
         assert "--layout" in refused(f"collate a.npy {option}")
     else:
         assert collated(f"a.npy {option}")["images"].shape == result
+
+
+def test_three_planes_beside_three_labels_are_grey_images():
+    torch.save((IMAGES[0], LABELS[:3]), "a.pt")
+    assert_same(collated("a.pt")["images"], IMAGES[0, :, None])
+
+
+def test_true_pixels_are_white():
+    np.save("a.npy", IMAGES > 127)
+    assert_same(collated("a.npy")["images"], IMAGES // 128 * 255)
+
+
+def test_shuffled_rows_of_large_images_stay_with_their_keys():
+    images = torch.tensor(noise(12, 1, 70, 70))
+    np.save("a.npy", images)
+    colout("collate a.npy --batch-size 2 --order shuffle")
+    expected = {f"a.npy#{row}": image for row, image in enumerate(images)}
+    assert_same(unpadded(load_all("batches")), expected)
 
 
 def test_flat_rows_beside_labels_need_a_layout():
