@@ -12,7 +12,7 @@ import torch
 
 from colout_cli.api.cursor import Cursor
 from colout_cli.api.dataset import open_with_warnings
-from colout_cli.api.options import as_options, whole_number
+from colout_cli.api.options import as_options, switch, whole_number
 from colout_cli.api.prefetch import Prefetcher
 from colout_cli.api.ranks import Ranks
 from colout_cli.api.state import Position, read_state, write_state
@@ -39,9 +39,6 @@ class BatchLoader:
     A pass starts when its first batch is asked for. Calling `iter` alone changes nothing.
     """
 
-    batch_sampler = None
-    """Lightning expects this of every loader that has a `sampler`."""
-
     def __init__(
         self,
         source: str | os.PathLike[str],
@@ -67,7 +64,7 @@ class BatchLoader:
         self._settings: Settings = given[Settings]
         self._batching: Batching = given[Batching]
         self._device = None if str(device) == "cpu" else checked_device(str(device))
-        self._skip_bad = skip_bad
+        self._skip_bad = skip_bad = switch("skip_bad", skip_bad or False)
         self._source = open_with_warnings(source, self._reading, Workers(1), skip_bad)
         self.classes = self._source.classes
         recipe = resolve(self._settings, self._source, self._reading.max_image_pixels, uniform=True)
@@ -76,7 +73,8 @@ class BatchLoader:
         self._planned: tuple[tuple[int, int, int], Plan] | None = None
         self._fingerprint: Fingerprint | None = None
         self._cursor = Cursor()
-        threads = Workers(1 if workers == 0 else workers, prefetch=workers != 0)
+        # Without prefetching, a single worker is the calling thread itself.
+        threads = Workers(1) if workers == 0 else Workers(workers, prefetch=True)
         check_plan(self._plan(0, *share), recipe, self._batching, threads.memory())
         self._recipe = measured(recipe, self._source.samples, threads, skip_bad)
         self._prefetcher = Prefetcher(threads, self._source.is_images)
@@ -95,9 +93,9 @@ class BatchLoader:
         self._cursor.set_epoch(whole_number("epoch", epoch))
 
     @property
-    def sampler(self) -> SimpleNamespace:
-        """Lightning, like many scripts, calls `loader.sampler.set_epoch` before each epoch."""
-        return SimpleNamespace(set_epoch=self._follow_trainer)
+    def batch_sampler(self) -> SimpleNamespace:
+        """Only for Lightning, which tells its epoch to `batch_sampler.sampler.set_epoch`."""
+        return SimpleNamespace(sampler=SimpleNamespace(set_epoch=self._cursor.follow_lightning))
 
     def state_dict(self) -> dict[str, Any]:
         """The place after the last batch that was handed out. Every rank has the same state."""
@@ -129,9 +127,6 @@ class BatchLoader:
                 if batch["keys"] or world_size > 1:  # Ranks must stay in step.
                     yield batch
         cursor.reached = cursor.next
-
-    def _follow_trainer(self, epoch: int) -> None:
-        self._cursor.follow_trainer(whole_number("epoch", epoch))
 
     def _plan(self, epoch: int, rank: int, world_size: int) -> Plan:
         """One rank's batches in one epoch."""

@@ -19,6 +19,9 @@ _INSTEAD = {
     "pin_memory": 'write device="cuda", which pins by itself',
     "persistent_workers": "leave it out, as workers cost little to start",
     "prefetch_factor": "leave it out, as each worker is about one batch ahead",
+    "timeout": "leave it out, as a worker that dies raises an error at once",
+    "multiprocessing_context": "leave it out, as workers are threads",
+    "in_order": "leave it out, as batches always come in their planned order",
     "generator": "write seed=",
     "worker_init_fn": "write seed=, which fixes every draw",
     "sampler": "write order=; ranks come from torch.distributed, or from rank= and world_size=",
@@ -36,7 +39,7 @@ def as_options(function: str, given: dict[str, Any], *kinds: type[Any]) -> dict[
     """
     types = {field.name: field.type for kind in kinds for field in fields(kind)}
     given = {name: value for name, value in given.items() if value is not None or name not in types}
-    if "colout" in types and _switch("no_colout", given.pop("no_colout", None) or False):
+    if "colout" in types and switch("no_colout", given.pop("no_colout", None) or False):
         given["colout"] = False
     if unknown := [name for name in given if name not in types]:
         advice = (f"{name}=: {_advice(function, name, types)}" for name in unknown)
@@ -58,6 +61,12 @@ def whole_number(name: str, value: Any, least: int | None = None) -> int:
     return int(number)  # type: ignore[call-overload, no-any-return]
 
 
+def switch(name: str, value: Any) -> bool:
+    if _scalar(value) not in (True, False):
+        raise UsageError(f"expected True or False for {name}=, got {value!r}")
+    return bool(value)
+
+
 def as_path(name: str, value: Any) -> Path:
     if not isinstance(value, str | os.PathLike):
         raise TypeError(f"expected the path of a file or folder as {name}, got {type(value)}")
@@ -75,7 +84,7 @@ def _advice(function: str, name: str, known: Iterable[str]) -> str:
 def _converter(name: str, annotation: Any) -> Callable[[str, Any], Any]:
     """By the option's name where Python has its own way to write it, and else by its type."""
     by_name = {"resize": _size, "crop": _size, "pad_to": _size, "mean": _numbers, "std": _numbers}
-    by_type = {int: whole_number, float: _number, bool: _switch, Path: as_path}
+    by_type = {int: whole_number, float: _number, bool: switch, Path: as_path}
     plain = (get_args(annotation) or [annotation])[0]
     return _dtype if name == "dtype" else by_name.get(name) or by_type.get(plain, _text)
 
@@ -89,12 +98,6 @@ def _number(name: str, value: Any) -> float:
         raise UsageError(f"expected a number for {name}=, got {value!r}")
     # As it prints, since np.float32(0.15) is meant to be 0.15.
     return float(str(value) if isinstance(value, np.floating) else number)
-
-
-def _switch(name: str, value: Any) -> bool:
-    if _scalar(value) not in (True, False):
-        raise UsageError(f"expected True or False for {name}=, got {value!r}")
-    return bool(value)
 
 
 def _text(name: str, value: Any) -> str:

@@ -1,6 +1,8 @@
 """Which share of the batches this process gets."""
 
 from dataclasses import dataclass
+from multiprocessing import parent_process
+from typing import Any
 
 from torch import distributed
 
@@ -11,24 +13,28 @@ class Ranks:
 
     rank: int | None
     world_size: int | None
+    parents_group: tuple[int, int] | None = None
+    """A spawned worker of a DataLoader has no process group, and serves its parent's rank."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Ranks, (self.rank, self.world_size, self._group())
 
     @property
     def is_settled(self) -> bool:
         """Whether no process group that is made later can change the world size."""
-        return self.world_size is not None or _has_group()
+        return self.world_size is not None or self._group() is not None
 
     def now(self) -> tuple[int, int]:
         """The rank and the world size."""
-        rank, world_size = self.rank, self.world_size
-        if _has_group() and world_size != 1:
-            if rank is None and world_size not in (None, distributed.get_world_size()):
-                raise ValueError(
-                    f"expected a rank with world_size={world_size}, since the process group has "
-                    f"another size, {distributed.get_world_size()}"
-                )
-            rank = distributed.get_rank() if rank is None else rank
-            world_size = distributed.get_world_size() if world_size is None else world_size
-        rank, world_size = rank or 0, 1 if world_size is None else world_size
+        rank, world_size, group = self.rank, self.world_size, self._group()
+        if group and rank is None and world_size not in (None, 1, group[1]):
+            raise ValueError(
+                f"expected a rank with world_size={world_size}, since the process group has "
+                f"another size, {group[1]}"
+            )
+        usual_rank, usual_size = group if group and world_size != 1 else (0, 1)
+        rank = usual_rank if rank is None else rank
+        world_size = usual_size if world_size is None else world_size
         if not 0 <= rank < world_size:
             raise ValueError(
                 f"expected 0 <= rank < world_size, got {rank} and {world_size}; give both, or "
@@ -36,6 +42,7 @@ class Ranks:
             )
         return rank, world_size
 
-
-def _has_group() -> bool:
-    return distributed.is_available() and distributed.is_initialized()
+    def _group(self) -> tuple[int, int] | None:
+        if distributed.is_available() and distributed.is_initialized():
+            return distributed.get_rank(), distributed.get_world_size()
+        return self.parents_group if parent_process() else None

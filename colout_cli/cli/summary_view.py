@@ -13,7 +13,7 @@ from colout_cli.cli.terminal import (
     shape_text,
     step_text,
 )
-from colout_cli.errors import counted, in_bytes
+from colout_cli.errors import counted, in_bytes, some
 from colout_cli.jobs.summary import Summary
 
 MOST_SKIPPED = 10
@@ -82,6 +82,8 @@ def _facts(summary: Summary) -> Iterator[tuple[str, str]]:
         yield "copied", f"{counted(summary.unchanged, 'image')} that no step changes, byte for byte"
     if summary.reused:
         yield "resumed", f"{counted(summary.reused, 'file')} already there"
+    if summary.mended:
+        yield "mended", f"{counted(len(summary.mended), 'damaged file')}: {some(summary.mended)}"
     yield from _left_out(summary)
 
 

@@ -22,12 +22,14 @@ Record = dict[str, Any]
 
 
 class Origin(TypedDict):
-    """What an output was made from."""
+    """One source that an output was made from, directly or by way of other outputs."""
 
     files: dict[str, str]
     """A digest of each of a few files, by their path in the source."""
     outputs: list[str]
     """The identities of the outputs that the source consisted of."""
+    place: str | None
+    """A digest of the source folder's path, if the output was written inside that folder."""
 
 
 class LostManifest(Unreadable):
@@ -56,7 +58,12 @@ def _has_texts(*keys: str) -> _Check:
 def _is_origin(value: Any) -> bool:
     files = value.get("files") if isinstance(value, dict) else None
     texts = _list_of(_is(str))
-    return isinstance(files, dict) and texts([*files.values()]) and texts(value.get("outputs"))
+    return (
+        isinstance(files, dict)
+        and texts([*files.values()])
+        and texts(value.get("outputs"))
+        and _is(str, None)(value.get("place", 0))
+    )
 
 
 _DTYPES = ["bfloat16", *(np.dtype(code).name for code in "bBhHiIqQefdg")]
@@ -93,8 +100,8 @@ def is_ours(record: object, where: Path) -> bool:
     _check_fields(record, _RECORD_FIELDS, where)
     if len(record["mean"] or ()) != len(record["std"] or ()):
         raise _damaged(where, "`mean` and `std` do not agree")
-    if record.get("origin") is not None and not _is_origin(record["origin"]):
-        raise _damaged(where, "`origin` is wrong")
+    if not _list_of(_is_origin)(record.get("origins", [])):
+        raise _damaged(where, "`origins` is wrong")
     return True
 
 
@@ -121,7 +128,7 @@ class Manifest:
     folders: dict[str, int] = field(default_factory=dict)
     """The class id of each class folder."""
     inside_source: bool = False
-    origin: Origin | None = None
+    origins: list[Origin] = field(default_factory=list)
     """Version 0.1.0 recorded none."""
 
     @cached_property
@@ -137,7 +144,7 @@ class Manifest:
         except (FileNotFoundError, NotADirectoryError):
             return None
         except (OSError, ValueError, RecursionError) as error:
-            if isinstance(error, ValueError) and _is_remnant(data):
+            if isinstance(error, ValueError) and _starts_like_ours(data):
                 cause = "its record of the output is damaged (it is empty, cut off or partly zero)"
                 raise LostManifest(
                     str(path), cause, "Run the command that made it again."
@@ -146,7 +153,7 @@ class Manifest:
         if not is_ours(record, path):
             raise _damaged(path, "`format` is missing or wrong")
         _check_fields(record, _MANIFEST_FIELDS, path)
-        own = {key: record.pop(key, None) for key in (*_MANIFEST_FIELDS, "origin")}
+        own = {key: record.pop(key) for key in (*_MANIFEST_FIELDS, "origins") if key in record}
         manifest = cls(record, **own)
         if not all(map(_stays_inside, manifest.files)):
             raise _damaged(path, "it lists a file outside its folder")
@@ -162,7 +169,8 @@ class Manifest:
             file.write(b"\n")
 
 
-def _is_remnant(data: bytes) -> bool:
+def _starts_like_ours(data: bytes) -> bool:
+    """Whether it starts like a manifest, as far as it goes before its end or a zero."""
     start = f'{{\n "format": "{FORMAT}"'.encode()
     return start.startswith(data[: len(start)].partition(b"\0")[0])
 

@@ -5,6 +5,7 @@ A power cut leaves files empty, cut off, or with runs of zeros.
 
 import os
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from colout_cli.sources.options import MAX_IMAGE_PIXELS
 
 SECTOR = 512
 _ZEROS = bytes(16)
+_ZEROS_BY_CHANCE = 3
 _CHUNK = 1 << 24
 
 
@@ -43,22 +45,26 @@ def is_sound_tensor_file(path: Path) -> bool:
 def is_sound_table(path: Path) -> bool:
     """A slip in an edited table is no reason to lose the edit, so this does not parse it."""
     data = content(path)
-    return data.rstrip(b"\r\n\t \0").endswith(b"}") and b"\0\0" not in data
+    last_line = data.rpartition(b"\n")[2]
+    is_cut_off = last_line.startswith(b"{") and not last_line.rstrip(b"\r\t ,]").endswith(b"}")
+    return bool(data) and not is_cut_off and bytes(4) not in data
 
 
-def is_sound_image(path: str) -> bool | None:
-    """None for a file that decodes but looks damaged, which `is_damaged_copy` can settle."""
+def check_image(path: str) -> Literal["sound", "damaged", "doubtful"]:
+    """A doubtful file decodes but looks damaged, which `is_damaged_copy` can settle."""
     data = content(path)
     is_png = data.startswith(png.START)
-    if not data or (is_png and png.has_right_checksums(data)):
-        return bool(data)
+    if not data:
+        return "damaged"
+    if is_png and png.has_right_checksums(data):
+        return "sound"
     try:
         height, width = read_header(path).size
         if height * width <= MAX_IMAGE_PIXELS:
             read_image(path)
     except Unreadable:
-        return False
-    return None if is_png or _ZEROS in data else True
+        return "damaged"
+    return "doubtful" if is_png or _ZEROS in data else "sound"
 
 
 def is_damaged_copy(found: bytes, made: bytes) -> bool:
@@ -67,14 +73,18 @@ def is_damaged_copy(found: bytes, made: bytes) -> bool:
         return found != made
     if len(found) != len(made):
         return False
-    # JPEG and TIFF have no checksum, and often decode with zeros inside. In a TIFF, zeros can be
-    # a user's black pixels, unless they fill whole sectors of the disk.
-    unit = 1 if made.startswith(b"\xff\xd8") else SECTOR
-    old, new = (
-        np.frombuffer(data + bytes(-len(data) % unit), np.uint8).reshape(-1, unit)
-        for data in (found, made)
-    )
-    return not old[(old != new).any(axis=1)].any()
+    # JPEG and TIFF have no checksum, and often decode with zeros inside.
+    old, new = np.frombuffer(found, np.uint8), np.frombuffer(made, np.uint8)
+    changed = old != new
+    if old[changed].any():
+        return False
+    if made.startswith(b"\xff\xd8"):
+        return True
+    # In a TIFF, zeros can be a user's black pixels, unless they start and end with disk sectors.
+    start = len(found[: changed.argmax()].rstrip(b"\0"))
+    rest = found[len(found) - changed[::-1].argmax() :].lstrip(b"\0")
+    end = len(found) - len(rest) if rest else 0
+    return -start % SECTOR <= _ZEROS_BY_CHANCE and end % SECTOR <= _ZEROS_BY_CHANCE
 
 
 def is_remnant(damaged: Path, made: Path) -> bool:

@@ -11,8 +11,10 @@ from pathlib import Path
 from colout_cli.errors import DataError, some
 from colout_cli.formats.atomic import TEMPORARY_SUFFIX, cannot_write, clear_temporaries
 from colout_cli.formats.schema import MANIFEST, LostManifest, Manifest
+from colout_cli.formats.tensors import has_tensor_name
 from colout_cli.jobs.fingerprint import Fingerprint
 from colout_cli.jobs.guards import ELSEWHERE, busy, exclusive, lies_in
+from colout_cli.sources.listing import Listing, is_image_name
 
 STAGING = ".colout-next"
 """Where a replacement grows, inside the output, until it is whole."""
@@ -59,9 +61,11 @@ class FolderOutput:
         found = self._find()
         old, staged = found.old, found.staged
         if old is None and not found.is_lost:
-            self._check_unused()
             self._check_names([])
+            self._check_unused()
             return Work(found, self.path, set())
+        if found.is_lost:
+            self._check_no_others()
         if old and not self.overwrite:
             self.fingerprint.require(self.path, old.fingerprint)
         work = Work(found, self.path / STAGING, set())
@@ -73,6 +77,12 @@ class FolderOutput:
             work = replace(work, sound=self.find_sound(work.folder))
         self._check_names(old.files if old else self.files)
         return work
+
+    def damaged(self, work: Work) -> list[str]:
+        """The files that are there, but that the run writes again."""
+        due = (name for name in self.files if name not in work.sound)
+        is_resumed = work.found.old and work.folder == self.path
+        return [name for name in due if os.path.exists(f"{self.path}/{name}")] if is_resumed else []
 
     def tidy(self) -> None:
         """Remove what a run left that was killed at its very end, or while replacing this one."""
@@ -147,6 +157,17 @@ class FolderOutput:
                 raise DataError(
                     f"{self.path / name} is not colout's own, so it is never replaced.", ELSEWHERE
                 )
+
+    def _check_no_others(self) -> None:
+        """Without a manifest, an earlier run's other files could not be removed, and would stay."""
+        planned = set(self.files)
+        others = [name for name in Listing(self.path, reads_manifests=False) if name not in planned]
+        if others := [name for name in others if is_image_name(name) or has_tensor_name(name)]:
+            raise DataError(
+                f"{self.path / MANIFEST} is damaged, and the folder holds files that this command "
+                f"does not write: {some(others)}.",
+                "Run the command that made it, or move those files away, or choose another -o.",
+            )
 
     def _check_equal(self, files: list[str]) -> None:
         """Without a manifest, only the files can show that this same command made them."""

@@ -1,7 +1,7 @@
 """What a worker does for an image folder: writing files, and checking those that are there."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,7 +10,7 @@ import numpy as np
 from colout_cli.errors import DataError, Unreadable
 from colout_cli.formats.atomic import writing
 from colout_cli.formats.images import encode, read_header
-from colout_cli.jobs.damage import content, is_damaged_copy, is_sound_image
+from colout_cli.jobs.damage import check_image, content, is_damaged_copy
 from colout_cli.jobs.image_names import with_mask
 from colout_cli.jobs.job import Written
 from colout_cli.ops.arrays import Array
@@ -60,11 +60,17 @@ def write_images(folder: str, skip_bad: bool, task: ImageTask) -> Written:
 
 def sound_files(folder: str, task: ImageTask) -> set[str]:
     """The task's files that are there and undamaged. A doubtful one is made again, to compare."""
-    verdicts = {n: is_sound_image(f"{folder}/{n}") for names in task.files() for n in names}
-    doubtful = {name for name, verdict in verdicts.items() if verdict is None}
-    for name, data, _ in _make(task, doubtful, []):
-        verdicts[name] = not is_damaged_copy(content(f"{folder}/{name}"), bytes(data))
-    return {name for name, verdict in verdicts.items() if verdict is not False}
+    verdicts = {name: check_image(f"{folder}/{name}") for names in task.files() for name in names}
+    doubtful = {name for name, verdict in verdicts.items() if verdict == "doubtful"}
+    # Version 0.1.0 encoded the images that are now copied, so both forms are compared.
+    for variant in (task, replace(task, may_copy=np.zeros_like(task.may_copy))):
+        for name, data, is_copy in _make(variant, set(doubtful), []):
+            found = content(f"{folder}/{name}")
+            if is_damaged_copy(found, bytes(data)):
+                verdicts[name] = "damaged"
+            if not is_copy or len(found) == len(data):
+                doubtful.remove(name)
+    return {name for name, verdict in verdicts.items() if verdict != "damaged"}
 
 
 def _make(task: ImageTask, wanted: set[str], skipped: list[Unreadable] | None) -> Iterator[_File]:

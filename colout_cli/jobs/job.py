@@ -23,7 +23,7 @@ from colout_cli.pipeline.settings import Settings
 from colout_cli.runtime.workers import Workers
 from colout_cli.sources.opening import open_source
 from colout_cli.sources.options import ReadOptions
-from colout_cli.sources.origins import origin_of
+from colout_cli.sources.origins import origins_of
 from colout_cli.sources.samples import NO_LABEL, Samples, Source
 
 
@@ -158,11 +158,12 @@ class Job:
             self.summary.files, self.summary.bytes = len(done.files), _size(self.output, done.files)
             return self.end_summary(done.record, "up to date")
         check_disk(self.output, self.summary.bytes * (1 - len(work.sound) / len(files)))
-        self.summary.reused = len(work.sound)
+        self.summary.reused, self.summary.mended = len(work.sound), output.damaged(work)
         if self.run.dry_run:
             return self.end_summary(planned, "dry run")
-        record, origin = prepare(), origin_of(self.source)
-        manifest = Manifest(record, False, files, fingerprint.stored, folders or {}, inside, origin)
+        record = prepare()
+        manifest = Manifest(record, False, files, fingerprint.stored, folders or {}, inside)
+        manifest.origins = origins_of(self.source, self.output)
         with output.writing(work, manifest):
             self.workers.require(work.folder)
             results = list(write(work.folder.absolute(), work.sound, record))

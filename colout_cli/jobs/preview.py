@@ -10,7 +10,7 @@ from PIL.PngImagePlugin import PngImageFile, PngInfo
 from colout_cli.errors import Unreadable, UsageError
 from colout_cli.formats.atomic import writing
 from colout_cli.formats.images.png import SHEET
-from colout_cli.jobs.damage import is_sound_image
+from colout_cli.jobs.damage import check_image
 from colout_cli.jobs.file_output import FileOutput
 from colout_cli.jobs.fingerprint import Options
 from colout_cli.jobs.job import Job
@@ -50,7 +50,7 @@ def preview(job: Job, count: int) -> Summary:
 
 
 def _is_sound(path: Path) -> bool:
-    return bool(is_sound_image(str(path)))
+    return check_image(str(path)) == "sound"
 
 
 def _stored_fingerprint(path: Path) -> dict[str, Any] | None:

@@ -23,6 +23,8 @@ class Summary:
     files: int = 0
     reused: int = 0
     """Files that an earlier run had already finished."""
+    mended: list[str] = field(default_factory=list)
+    """Files of an earlier run that were damaged, and are written again."""
     unchanged: int = 0
     """Images that this run copied byte for byte."""
     bytes: int = 0

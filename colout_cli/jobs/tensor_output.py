@@ -1,6 +1,5 @@
 """Writing shards and batches."""
 
-import os
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -16,7 +15,7 @@ from colout_cli.formats.tensors import load_tensors
 from colout_cli.jobs.damage import is_sound_tensor_file
 from colout_cli.jobs.file_output import FileOutput
 from colout_cli.jobs.fingerprint import Fingerprint, Options, batching_options
-from colout_cli.jobs.guards import check_disk, lies_in
+from colout_cli.jobs.guards import check_disk
 from colout_cli.jobs.job import Job, Written
 from colout_cli.jobs.summary import Summary
 from colout_cli.pipeline.measure import measured
@@ -25,7 +24,7 @@ from colout_cli.pipeline.recipe import Recipe
 from colout_cli.pipeline.record import describe
 from colout_cli.pipeline.settings import Batching
 from colout_cli.runtime.workers import Workers
-from colout_cli.sources.origins import origin_of
+from colout_cli.sources.origins import origins_of
 
 if TYPE_CHECKING:
     from colout_cli.pipeline.assemble import Assembler
@@ -124,12 +123,10 @@ class TensorOutput:
         check_disk(path, job.summary.bytes)
         if job.run.dry_run:
             return job.end_summary(self._record(), "dry run")
-        is_beside = os.path.realpath(path.parent) == os.path.realpath(job.source.root)
         with output.writing() as target:
             record = self._measure() | {
                 "fingerprint": fingerprint.stored,
-                "origin": origin_of(job.source),
-                "inside_source": lies_in(path, job.source.path) or is_beside,
+                "origins": origins_of(job.source, path),
                 "skipped": job.summary.skipped,
             }
             job.workers.require(path.parent)

@@ -12,7 +12,7 @@ from colout_cli.pipeline.settings import Batching
 SIZE_NOISE = 0.025
 """After the first epoch, each side counts as up to this much longer or shorter than it is.
 
-That changes most of a sample's batch mates, and adds about three points of padding at most.
+That changes most of a sample's batch mates, for a few more points of padding.
 """
 SWAP_ROUNDS = 16
 
@@ -43,15 +43,11 @@ def group(
 
     typical = (batching.max_pixels or np.inf) / max(1, np.median(sizes.prod(axis=1)))
     run_length = int(np.clip(typical, 1, batch_size))
-    if first_epoch is None or (sizes == sizes[0]).all():
-        runs = _by_size(sequence, sizes, run_length)
-    else:
-        runs = _by_size(sequence, sizes * _noise(luck), run_length, luck)
-    sequence = np.concatenate(list(runs))
-    if first_epoch and batching.max_pixels and (sizes != sizes[0]).any():
+    weights, chance = (sizes * _noise(luck), luck) if first_epoch else (sizes, None)
+    sequence = np.concatenate(list(_by_size(sequence, weights, run_length, chance)))
+    groups = list(_cut(sequence, sizes, batch_size, batching.max_pixels))
+    if first_epoch and batching.max_pixels and len(groups) != len(first_epoch):
         groups = _with_swaps(first_epoch, sequence, sizes, batching.max_pixels)
-    else:
-        groups = list(_cut(sequence, sizes, batch_size, batching.max_pixels))
     groups = [positions[luck[positions].argsort(kind="stable")] for positions in groups]
     short = [groups.pop()] if len(groups[-1]) < batch_size and not batching.max_pixels else []
     turns = draws.hashes("turn", (names[positions[0]] for positions in groups))

@@ -86,19 +86,15 @@ def _still_due(
         first, rest, history = steps[:count], steps[count:], iter(done)
         if done[-count:] == first and not set(first) & set(own):
             return tuple(rest)
-        if all(step in history for step in first):  # They are in it, in this order.
-            reached = _sizes_after(rest, sizes)
-            if reached is not None and (wanted is None or (reached == wanted).all()):
-                return tuple(rest)
+        is_in_history = all(step in history for step in first)  # They must be in this order.
+        if is_in_history and (_sizes_after(rest, sizes) == wanted).all():
+            return tuple(rest)
     return tuple(steps)
 
 
-def _sizes_after(steps: list[Reshape], sizes: Array) -> Array | None:
-    """None if an image would be smaller than its crop."""
+def _sizes_after(steps: list[Reshape], sizes: Array) -> Array:
     for step in steps:
-        before, sizes = sizes, step(sizes)
-        if step.kind == "crop" and (before < sizes).any():
-            return None
+        sizes = step(sizes)
     return sizes
 
 

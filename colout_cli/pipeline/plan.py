@@ -137,8 +137,8 @@ def plan_batches(
     default_order = "input" if fits_one else "bucket"
     order = batching.order or default_order
     # Batches that each hold one size must stay so, and equal sizes are shuffled anyway.
-    mixes = first_epoch and first_epoch.padding > 0 and batching.per == "sample"
-    earlier = first_epoch.groups if first_epoch and mixes else None
+    is_varied = first_epoch and first_epoch.padding > 0 and (padded != padded[0]).any()
+    earlier = first_epoch.groups if first_epoch and is_varied and batching.per == "sample" else None
     groups = _readable(
         group(padded, samples.names(), batching, order, recipe.draws, earlier), samples
     )

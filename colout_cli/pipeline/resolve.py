@@ -25,6 +25,7 @@ def resolve(settings: Settings, source: Source, max_pixels: int, uniform: bool |
     `uniform` asks for one channel count and dtype, as tensors need. None leaves that to the
     settings: only normalized or float pixels then become uniform.
     """
+    is_mean_inherited = not settings.mean
     settings, geometry, earlier = inherit(settings, source)
     channels = None if settings.channels == "auto" else settings.channels
     if not source.is_images and (channels or chosen_channels(source.record) == "rgba"):
@@ -66,7 +67,9 @@ def resolve(settings: Settings, source: Source, max_pixels: int, uniform: bool |
     if normalizes and dtype is not None and not is_float(dtype):
         dtype = None  # the earlier output's; an explicit normalization wins
     recipe = _with_dtype(recipe, samples, dtype or ("float32" if normalizes else None))
-    return _with_normalization(recipe, settings, source) if normalizes else recipe
+    return (
+        _with_normalization(recipe, settings, source, is_mean_inherited) if normalizes else recipe
+    )
 
 
 def normalized(recipe: Recipe, mean: list[float], std: list[float]) -> Recipe:
@@ -123,7 +126,9 @@ def _with_dtype(recipe: Recipe, samples: Samples, dtype: str | None) -> Recipe:
     return replace(recipe, depth=depth, dtype=dtype or depth)
 
 
-def _with_normalization(recipe: Recipe, settings: Settings, source: Source) -> Recipe:
+def _with_normalization(
+    recipe: Recipe, settings: Settings, source: Source, is_inherited: bool
+) -> Recipe:
     if source.record and source.record.get("mean"):
         raise DataError(
             f"{source.path} is already normalized, and a second time would give wrong values.",
@@ -134,13 +139,14 @@ def _with_normalization(recipe: Recipe, settings: Settings, source: Source) -> R
     if settings.normalize:
         return normalized(replace(recipe, preset=settings.normalize), *PRESETS[settings.normalize])
     mean, std = list(settings.mean or ()), list(settings.std or ())
-    _check_units(mean, std, recipe, source.samples)
+    if not is_inherited:  # A model that was trained with odd numbers needs the same ones.
+        _check_units(mean, std, recipe, source.samples)
     return normalized(recipe, mean, std)
 
 
 def _check_units(mean: list[float], std: list[float], recipe: Recipe, samples: Samples) -> None:
     """Refuse numbers in 0..255 for pixels in 0..1, which would all come out nearly equal."""
-    if max(mean) <= 1 and min(std) < RAW_STD:
+    if -RAW_STD < min(mean) <= max(mean) <= 1 and max(std) < RAW_STD:
         return
     if recipe.depth in FULL_SCALE or (is_float(recipe.depth or "") and _are_scaled(samples)):
         is_deep = max(*mean, *std) > 255
@@ -169,6 +175,8 @@ def _are_scaled(samples: Samples) -> bool:
 
 
 def _listed(values: list[float], divisor: int = 1) -> str:
+    """Values that are all within 0..1 are in the right units already, and are not divided."""
+    divisor = divisor if max(map(abs, values)) > 1 else 1
     return ",".join(f"{value / divisor:.4g}" for value in values)
 
 

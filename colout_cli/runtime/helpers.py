@@ -9,6 +9,7 @@ import os
 import pickle
 import queue
 import signal
+import threading
 from collections.abc import Callable, Iterable
 from multiprocessing.connection import Connection, Pipe
 from multiprocessing.context import ForkProcess
@@ -21,6 +22,8 @@ from colout_cli.errors import ColoutError
 from colout_cli.runtime.workers import follow_parent
 
 Result = TypeVar("Result")
+
+_WARNINGS = (signal.SIGINT, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2)
 
 
 class Helpers:
@@ -54,7 +57,7 @@ class Helpers:
         if os.getpid() != self._owner:
             return False
         try:
-            for _ in self._processes:  # They take calls in turn.
+            for _ in self._processes:  # They take calls in turn, so each gets one trivial call.
                 self.call(int)
         except ColoutError:
             return False
@@ -97,17 +100,26 @@ class _Process(ForkProcess):
 def _serve(
     pipe: Connection, shared: mmap.mmap, start: Callable[[], object], blocked: Iterable[int]
 ) -> None:
-    # A signal that the caller handles must not end its helpers. When a scheduler warns the whole
-    # job with SIGTERM, the training loop still needs batches until it has saved a checkpoint.
+    # When a scheduler warns the whole job with a signal, the training loop still needs batches
+    # until it has saved a checkpoint. If the signal ends the caller, its helpers follow.
     for number in signal.valid_signals():
-        if callable(signal.getsignal(number)):
+        if number in _WARNINGS or callable(signal.getsignal(number)):
             signal.signal(number, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    threading.Thread(target=_end_when_the_owner_asks, daemon=True).start()
     follow_parent()
-    signal.pthread_sigmask(signal.SIG_SETMASK, blocked)
+    signal.pthread_sigmask(signal.SIG_SETMASK, {*blocked, signal.SIGTERM})
     gc.freeze()  # The caller's garbage may have finalizers, which are not ours to run.
     start()
     while True:
         pipe.send(_packed(_outcome(*pipe.recv()), shared))
+
+
+def _end_when_the_owner_asks() -> None:
+    """SIGTERM stays blocked, and counts only from the owner, who may wait for the helper's end."""
+    while signal.sigwaitinfo([signal.SIGTERM]).si_pid != os.getppid():
+        pass
+    os._exit(1)
 
 
 def _outcome(work: Callable[..., object], arguments: tuple[object, ...]) -> object:

@@ -64,6 +64,7 @@ class Listing:
 
     root: Path
     exclude: Collection[Path] = ()
+    reads_manifests: bool = True
     manifests: dict[str, Manifest] = field(default_factory=dict)
     """The outputs met so far, by their folder's relative path with a final slash."""
     links: list[str] = field(default_factory=list)
@@ -85,7 +86,11 @@ class Listing:
         entries = {entry.name: _is_folder(entry) for entry in listed}
         self.links += [e.path for e in listed if e.is_symlink() and not is_hidden(e.name)]
         del listed  # A large folder's entries would stay in memory while it is walked.
-        if MANIFEST in entries and (manifest := Manifest.read(Path(folder))):
+        if (
+            self.reads_manifests
+            and MANIFEST in entries
+            and (manifest := Manifest.read(Path(folder)))
+        ):
             self.manifests[prefix] = manifest
         for name in sorted(entries):
             if is_hidden(name):

@@ -3,6 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Collection, Iterator
+from functools import cache
 from itertools import islice
 from pathlib import Path
 
@@ -20,8 +21,9 @@ from colout_cli.sources.listing import (
     is_image_name,
     unfinished,
 )
+from colout_cli.sources.masks import folder_of
 from colout_cli.sources.options import ReadOptions
-from colout_cli.sources.origins import derived_folders, derived_note
+from colout_cli.sources.origins import derived_folders, derived_note, folders_above
 from colout_cli.sources.probe import probe
 from colout_cli.sources.samples import Defect, Source
 from colout_cli.sources.splits import are_splits, is_split
@@ -65,12 +67,8 @@ def list_source(
             workers.progress.advance(len(more))
         source.links = listing.links
         unread = _unread_folders(source, names, listing.manifests)
-        names = [name for name in names if not name.startswith(unread)] if unread else names
-        outputs |= {
-            root / folder: manifest
-            for folder, manifest in listing.manifests.items()
-            if not folder.startswith(unread)
-        }
+        names = _outside(unread, names)
+        outputs |= {root / f: listing.manifests[f] for f in _outside(unread, [*listing.manifests])}
         source.defects += [
             unfinished(path / os.path.relpath(f, root))
             for f, m in outputs.items()
@@ -144,6 +142,14 @@ def _unread_folders(
     if derived:
         source.notes.append(derived_note(derived))
     return (*raw, *derived)
+
+
+def _outside(folders: Collection[str], names: list[str]) -> list[str]:
+    if not folders:
+        return names
+    left_out = set(folders)
+    is_read = cache(lambda folder: left_out.isdisjoint([folder, *folders_above(folder)]))
+    return [name for name in names if is_read(folder_of(name))]
 
 
 def _sort_out(

@@ -1,7 +1,7 @@
 """Telling the outputs that were made from a folder's own files from those that are its data.
 
-An output's origin names a few files of its source, with a digest of each. It holds no path to
-the source, so it stays true when either of them is moved.
+An origin names a few files of a source, with a digest of each, so it stays true when the source
+or the output is moved. An output also keeps the origins of the outputs that it was made from.
 """
 
 import os
@@ -9,6 +9,8 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+
+import xxhash
 
 from colout_cli.errors import counted, some
 from colout_cli.formats.schema import Manifest, Origin, Record
@@ -18,20 +20,33 @@ from colout_cli.sources.masks import IMAGES
 from colout_cli.sources.samples import Source, split_suffix
 
 FILES = 16
+MOST_ORIGINS = 8
 BYTES_A_FILE = 1 << 14
 _COPY_NUMBER = re.compile(r"-copy\d+$")
 
 
-def origin_of(source: Source) -> Origin:
-    root = source.root
+def origins_of(source: Source, output: Path) -> list[Origin]:
+    root, manifests = source.root, spread([*source.outputs.values()], FILES)
     if source.is_images:
         names = spread_samples(source.samples, FILES).keys.tolist()
     else:
         names = [path.relative_to(root).as_posix() for path in spread(source.tensor_files, FILES)]
-    return {
+    folder, real_root = Path(os.path.realpath(output.parent)), os.path.realpath(root)
+    is_inside = source.path.is_dir() and folder.is_relative_to(real_root)
+    own: Origin = {
         "files": {name: file_digest(root / name, BYTES_A_FILE) for name in names},
-        "outputs": [manifest.identity for manifest in spread([*source.outputs.values()], FILES)],
+        "outputs": [manifest.identity for manifest in manifests],
+        "place": _place(root) if is_inside else None,
     }
+    return [own, *_earlier_origins(source)][:MOST_ORIGINS]
+
+
+def _earlier_origins(source: Source) -> list[Origin]:
+    """Those of a source that is one output, or a part of one, and nothing else."""
+    if source.path.is_file() and source.record and "origins" in source.record:
+        return list(source.record["origins"])
+    around = (m for folder, m in source.outputs.items() if source.root.is_relative_to(folder))
+    return next((manifest.origins for manifest in around), [])
 
 
 def derived_folders(root: Path, names: Sequence[str], outputs: Mapping[str, Manifest]) -> list[str]:
@@ -42,13 +57,14 @@ def derived_folders(root: Path, names: Sequence[str], outputs: Mapping[str, Mani
     inner = {folder: manifest for folder, manifest in outputs.items() if folder}
     if not inner:
         return []
-    files = _Files(root, names, outputs, [manifest.origin for manifest in inner.values()])
-    return [
-        folder
-        for folder, manifest in inner.items()
-        if files.hold_source(folder, manifest.origin)
-        or (manifest.inside_source and files.surround(folder, manifest))
-    ]
+    files = _Files(root, names, outputs, [o for each in inner.values() for o in each.origins])
+
+    def is_derived(folder: str, manifest: Manifest) -> bool:
+        if manifest.origins:
+            return any(files.hold_source(folder, origin) for origin in manifest.origins)
+        return manifest.inside_source and files.seem_to_hold_source(folder, manifest)
+
+    return [folder for folder, manifest in inner.items() if is_derived(folder, manifest)]
 
 
 def derived_files(source: Source, names: Sequence[str], batches: Mapping[str, Record]) -> list[str]:
@@ -58,15 +74,15 @@ def derived_files(source: Source, names: Sequence[str], batches: Mapping[str, Re
         for folder, manifest in source.outputs.items()
         if folder.is_relative_to(source.root)
     }
-    files = _Files(source.root, names, outputs, [each.get("origin") for each in batches.values()])
+    origins = {name: record.get("origins", []) for name, record in batches.items()}
+    files = _Files(source.root, names, outputs, [o for each in origins.values() for o in each])
 
-    def is_derived(name: str, record: Record) -> bool:
-        if (origin := record.get("origin")) is None:  # Version 0.1.0 recorded none.
-            return len(batches) < len(names)
-        was_inside = bool(record.get("inside_source"))
-        return files.hold_source(name, origin) or (was_inside and files.have_names(name, origin))
+    def is_derived(name: str) -> bool:
+        if origins[name]:
+            return any(files.hold_source(name, origin) for origin in origins[name])
+        return len(batches) < len(names)  # Version 0.1.0 recorded no origins.
 
-    return [name for name, record in batches.items() if is_derived(name, record)]
+    return list(filter(is_derived, batches))
 
 
 def derived_note(outputs: Sequence[str]) -> str:
@@ -81,12 +97,12 @@ class _Files:
         root: Path,
         names: Sequence[str],
         outputs: Mapping[str, Manifest],
-        origins: Sequence[Origin | None],
+        origins: Sequence[Origin],
     ) -> None:
-        self._names = set(names)
+        self._root, self._names = root, set(names)
         self._stems: set[str] | None = None
-        wanted = {_base(name) for each in origins if each for name in each["files"]}
-        were_sources = {output for each in origins if each for output in each["outputs"]}
+        wanted = {_base(name) for each in origins for name in each["files"]}
+        were_sources = {output for each in origins for output in each["outputs"]}
         # An output can hold byte copies of its source, so its files count as a source only for
         # the outputs that say they were made from it.
         writers = {
@@ -101,34 +117,31 @@ class _Files:
                 digest = file_digest(os.path.join(root, name), BYTES_A_FILE)
                 self._found[_base(name), digest, writer].append(name)
 
-    def hold_source(self, output: str, origin: Origin | None) -> bool:
-        """Whether most files of the origin are here, with their content, outside the `output`."""
-        if origin is None:
-            return False
+    def hold_source(self, output: str, origin: Origin) -> bool:
+        """Whether at least half of the origin's files are here unchanged, outside the `output`.
+
+        For an output that still lies in the very folder that it was made from, a name is enough.
+        """
+        for folder in folders_above(output) if origin["place"] else ():
+            has_name = any(folder + name in self._names for name in origin["files"])
+            if has_name and origin["place"] == _place(self._root / folder):
+                return True
 
         def is_here(name: str, digest: str) -> bool:
             keys = ((_base(name), digest, writer) for writer in (None, *origin["outputs"]))
             places = (place for key in keys for place in self._found.get(key, ()))
             return any(not place.startswith(output) for place in places)
 
-        return 2 * sum(is_here(*file) for file in origin["files"].items()) > len(origin["files"])
+        return 2 * sum(is_here(*file) for file in origin["files"].items()) >= len(origin["files"])
 
-    def have_names(self, output: str, origin: Origin) -> bool:
-        """Whether a folder above `output` has a file of the origin, even if it was edited since."""
-        paths = (folder + name for folder in _above(output) for name in origin["files"])
-        return any(path in self._names and not path.startswith(output) for path in paths)
-
-    def surround(self, output: str, manifest: Manifest) -> bool:
-        """Whether an output that was written inside its source is still there."""
-        if manifest.origin:
-            return self.have_names(output, manifest.origin)
-        # Version 0.1.0 recorded no origin. The names of images still show where they came from.
+    def seem_to_hold_source(self, output: str, manifest: Manifest) -> bool:
+        """For version 0.1.0, which recorded no origins. Names still show where images came from."""
         if manifest.record["kind"] != "images" or any(map(has_tensor_name, self._names)):
             return True
         self._stems = self._stems or {split_suffix(name)[0] for name in self._names}
         stems = [split_suffix(name)[0] for name in spread(manifest.files, FILES)]
         stems += [_COPY_NUMBER.sub("", stem).replace(f"{IMAGES}/", "", 1) for stem in stems]
-        names = (up + stem for up in _above(output) for stem in stems)
+        names = (up + stem for up in folders_above(output) for stem in stems)
         return any(name in self._stems and not name.startswith(output) for name in names)
 
 
@@ -136,7 +149,11 @@ def _base(name: str) -> str:
     return name.rpartition("/")[2]
 
 
-def _above(folder: str) -> Iterator[str]:
+def _place(folder: Path) -> str:
+    return xxhash.xxh3_64_hexdigest(os.fsencode(os.path.realpath(folder)))
+
+
+def folders_above(folder: str) -> Iterator[str]:
     """`a/` and the root, for `a/b/` or `a/b.pt`."""
     while folder:
         folder = folder[: folder.rfind("/", 0, -1) + 1]

@@ -127,25 +127,46 @@ def test_a_used_loader_inside_the_workers_of_a_dataloader():
     assert_same([found[::2], found[1::2], list(loader)], [expected] * 3)
 
 
-def test_helpers_leave_signals_to_the_caller_and_let_it_exit_in_mid_pass(imgs):
+@pytest.mark.parametrize("moment", ["before", "after"])
+def test_helpers_leave_signals_to_the_caller_and_let_it_exit_in_mid_pass(imgs, moment):
     printed = script(
         """
-        import os, signal
+        import multiprocessing, os, signal, subprocess, sys
         from colout_cli import BatchLoader
 
-        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGUSR1):
-            signal.signal(number, lambda *_: os.write(1, b"handled\\n"))
+        def handle(*numbers):
+            for number in numbers:
+                signal.signal(number, lambda *_: os.write(1, b"handled\\n"))
+
+        warnings = (signal.SIGTERM, signal.SIGINT, signal.SIGUSR1)
+        handle(signal.SIGALRM, *warnings * (sys.argv[1] == "before"))
         loader = BatchLoader("imgs", 1, copies=5, workers=3)
         running = iter(loader)
         next(running)
-        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGUSR1):
-            os.killpg(0, number)  # The script has a process group of its own.
+        handle(*warnings)
+        for number in (signal.SIGALRM, *warnings):  # Another process sends them, as a scheduler.
+            subprocess.run(f"kill -{number:d} -{os.getpgrp()}", shell=True, process_group=0)
         print(len(list(running)))
+        for helper in multiprocessing.active_children():
+            helper.terminate()
+            helper.join()
         running = iter(loader)
         next(running)
-        """
+        """,
+        moment,
     )
-    assert printed.split() == ["handled"] * 3 + ["59"]
+    assert printed.split() == ["handled"] * 4 + ["59"]
+
+
+def test_a_spawned_worker_of_a_dataloader_serves_the_rank_of_its_parent(imgs, monkeypatch):
+    loader, share = (
+        BatchLoader("imgs", 2, pad=True, **o) for o in ({}, {"rank": 1, "world_size": 2})
+    )
+    with monkeypatch.context() as patch:
+        for name, value in (("is_initialized", True), ("get_rank", 1), ("get_world_size", 2)):
+            patch.setattr(torch.distributed, name, lambda *_, value=value: value)
+        wrapped = DataLoader(Wrapped(loader), None, num_workers=1, multiprocessing_context="spawn")
+        assert_same(list(wrapped), list(share))
 
 
 def test_ranks_come_from_a_process_group_that_is_made_after_the_loader(imgs, monkeypatch):

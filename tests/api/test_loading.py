@@ -146,6 +146,7 @@ def test_errors_reach_the_caller_with_the_key(imgs, workers):
         ({"max_pixels": 2.5}, ValueError, "whole number for max_pixels="),
         ({"copies": True}, ValueError, "whole number for copies="),
         ({"no_colout": True, "p_row": 0.2}, ValueError, "--no-colout"),
+        ({"skip_bad": "no"}, ValueError, "True or False for skip_bad="),
         ({"drop_last": "no"}, ValueError, "True or False for drop_last="),
         ({"p_row": "half"}, ValueError, "a number for p_row="),
         ({"normalize": ([0.5], [0.5])}, ValueError, "mean= and std="),
@@ -201,6 +202,14 @@ def test_batch_mates_change_between_epochs_for_little_padding(kind, options):
     assert max(padding) <= padding[0] + 0.05
     assert len(set(map(len, epochs))) == 1  # Schedulers count on it.
     assert max(map(max, areas)) <= options.get("max_pixels", np.inf)
+
+
+def test_a_pixel_limit_that_never_binds_does_not_change_the_batch_mates(imgs):
+    plain, limited = (
+        BatchLoader("imgs", 3, pad=True, copies=9, **o) for o in ({}, {"max_pixels": 1e9})
+    )
+    for _ in range(2):
+        assert sorted(b["keys"] for b in plain) == sorted(b["keys"] for b in limited)
 
 
 def test_batches_that_need_no_padding_stay_so_in_later_epochs():

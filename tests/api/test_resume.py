@@ -47,7 +47,7 @@ def test_a_loop_that_sets_the_epoch_gets_just_the_rest_of_it(imgs, count):
     unbroken, resumed = (BatchLoader("imgs", **OPTIONS) for _ in range(2))
     resumed.load_state_dict(stopped(count))
     for epoch, skipped in enumerate([count, 0]):
-        resumed.sampler.set_epoch(epoch)
+        resumed.set_epoch(epoch)
         assert len(resumed) == 4
         assert_same(list(resumed), list(unbroken)[skipped:])
 
@@ -79,8 +79,17 @@ def test_a_trainer_that_stops_epochs_early_gets_each_from_its_start(imgs):
     resumed, fresh = (BatchLoader("imgs", **OPTIONS) for _ in range(2))
     resumed.load_state_dict(stopped(4))
     for epoch in (1, 2):
-        resumed.sampler.set_epoch(epoch), fresh.set_epoch(epoch)
+        resumed.batch_sampler.sampler.set_epoch(epoch), fresh.set_epoch(epoch)
         assert_same(list(islice(resumed, 2)), list(islice(fresh, 2)))
+
+
+def test_lightnings_epoch_moves_a_loader_forward_and_never_back(imgs):
+    loader, epochs = BatchLoader("imgs", **OPTIONS), []
+    for epoch in (2, 3, 0, 1):  # A second fit counts from 0 again.
+        loader.batch_sampler.sampler.set_epoch(epoch)
+        epochs.append(loader.epoch)
+        list(loader)
+    assert epochs == [2, 3, 4, 5]
 
 
 def test_changing_a_state_does_not_change_its_loader(imgs):

@@ -78,7 +78,9 @@ def test_the_same_command_writes_a_damaged_file_again_and_no_other(sources, job,
     for damage in DAMAGES:
         damage(path)
         others = {p: time for p, time in times("out").items() if p.name != "colout.json"}
-        assert as_json(job)["status"] == "written"
+        is_named = path.exists() and Path("out/colout.json").exists()
+        summary = as_json(job)
+        assert (summary["status"], summary["mended"]) == ("written", [name] * is_named)
         assert tree("out") == whole
         assert {p for p, time in times("out").items() if others.get(p, time) != time} <= {path}
 
@@ -126,6 +128,32 @@ def test_overwrite_replaces_an_output_whose_manifest_is_damaged(imgs):
     assert tree("out") == tree("clean")
 
 
+def test_without_a_manifest_the_files_of_other_settings_are_not_adopted(imgs):
+    colout("augment imgs -o out --copies 2")
+    write("out/colout.json", "")
+    before = tree("out")
+    assert "000-copy0.png" in refused("augment imgs -o out --overwrite") and tree("out") == before
+
+
+def test_a_label_that_was_blacked_out_of_a_dark_scan_stays_out():
+    scan = np.zeros((200, 200), np.uint8)
+    scan[10:20, 10:60], scan[100:150, 50:150] = 255, 90
+    save("scans/a.tif", scan)
+    colout("augment scans --no-colout -o out")
+    scan[10:20] = 0
+    edited = save("out/a.tif", scan).read_bytes()
+    assert as_json("augment scans --no-colout -o out")["status"] == "up to date"
+    assert tree("out")["a.tif"] == edited
+
+
+def test_a_damaged_jpeg_that_an_older_release_encoded_is_found():
+    save("imgs/a.jpg", noise(100, 100, 3), quality=80)
+    colout("augment imgs --no-colout -o out")
+    colout("augment imgs --no-colout --quality 95 -o old")
+    zero_the_middle(shutil.copy("old/a.jpg", "out/a.jpg"))
+    assert as_json("augment imgs --no-colout -o out")["mended"] == ["a.jpg"]
+
+
 def blacken_a_corner(path):
     pixels = np.array(Image.open(path))
     pixels[:9, :9] = 0
@@ -150,6 +178,8 @@ def relabel(path):
         *((job, blacken_a_corner) for job in list(FILES)[:4]),
         ("augment captioned -o out", lambda path: write(path, '{"file_name": "0.png"}\n')),
         ("augment tiffs -o out", blacken_in_place),
+        ("augment captioned -o out", lambda path: write(path, '{"file_name": "0.png"},')),
+        ("augment captioned -o out", lambda path: write(path, '[{"file_name": "0.png"}]')),
         ("collate imgs --resize 40x40 --batch-size 4 -o out", relabel),
         ("collate imgs --resize 40x40 --batch-size 4 -o out", save_what_colout_does_not_open),
         ("augment imgs -o out --shard-size 4 --resize 40x40", lambda p: torch.save([1], p)),

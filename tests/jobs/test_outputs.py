@@ -176,7 +176,8 @@ def test_a_swap_that_is_broken_off_ends_with_the_same_command(imgs, monkeypatch,
 def test_what_colout_did_not_write_is_never_replaced(imgs):
     write("out/cat/000.png", "mine")
     write("mine.pt", "mine")
-    assert "did not write" in refused("augment imgs -o out")
+    assert "did not write" in refused("augment imgs -o out --format jpeg")
+    assert "never replaced" in refused("augment imgs -o out")
     assert "never replaced" in refused("augment imgs -o out --overwrite")
     assert "never replaced" in refused("collate imgs --pad -o mine.pt --overwrite")
     assert tree("out") == {"cat/000.png": b"mine"} and Path("mine.pt").read_text() == "mine"

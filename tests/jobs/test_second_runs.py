@@ -115,7 +115,7 @@ def test_settings_that_only_look_alike_are_not(imgs, one, other):
 def test_a_fingerprint_without_sampled_content_still_matches(imgs):
     colout("augment imgs -o out")
     manifest = json.loads(Path("out/colout.json").read_text())
-    del manifest["origin"], manifest["fingerprint"]["content"]
+    del manifest["origins"], manifest["fingerprint"]["content"]
     manifest["fingerprint"]["settings"]["quality"] = 95  # as 0.1.0 stored it
     write("out/colout.json", json.dumps(manifest))
     assert as_json("augment imgs -o out")["status"] == "up to date"

@@ -84,6 +84,18 @@ def test_normalized_sources_keep_their_channels_and_must_match(imgs):
     assert "already normalized" in refused("collate --pad --like batch.pt -o x.pt")
 
 
+def test_a_source_that_was_cropped_further_is_too_small(imgs):
+    colout("augment imgs --no-colout --crop 20 -o large")
+    colout("augment large --no-colout --crop 16 -o small")
+    assert "--crop 20x20" in refused("collate small --like large")
+
+
+def test_a_recorded_mean_is_repeated_whatever_its_units(other):
+    torch.save(torch.tensor(noise(5, 3, 8, 8)).float(), "raw.pt")
+    colout("collate raw.pt --mean 120 --std 60")
+    assert collated("other/dog --like batch.pt")["meta"]["mean"] == [120.0] * 3
+
+
 def test_a_source_that_is_already_cropped_gets_the_size_of_training(other):
     colout("collate imgs --resize 40x40 --crop 32x32")
     colout("augment other --crop 32x32 --no-colout -o cropped")

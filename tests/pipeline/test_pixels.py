@@ -234,6 +234,7 @@ def test_a_mean_in_other_units_than_the_pixels_is_refused(imgs):
         message = refused(f"collate {source} {raw}")
         assert "--mean 0.485,0.456,0.406 --std 0.229,0.224,0.225" in message
     assert "--mean 0 --std 1" in refused("collate imgs --pad --mean 0 --std 255")
+    assert "--mean 0.5 --std 0.2" in refused("collate imgs --pad --mean 0.5 --std 51")
     assert "divide by 255: --mean 0.4 " in refused("collate imgs --pad --mean 102 --std 1")
     assert "by 65535: --mean 0.4 --std 0.2" in refused(
         "collate imgs --pad --mean 26214 --std 13107"

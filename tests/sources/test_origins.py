@@ -80,6 +80,26 @@ def test_an_output_of_an_output_is_left_out_beside_it(imgs):
     assert classes_and_count("set") == (["first"], 6)
 
 
+def test_a_moved_output_is_data_beside_other_images_with_the_same_names():
+    for name in ("one/0.png", "one/1.png", "two/0.png", "two/1.png"):
+        save(name)
+    colout("augment one -o one/out")
+    os.rename("one/out", "two/more")
+    assert as_json("inspect two")["samples"] == 4
+
+
+@pytest.mark.parametrize(
+    "job", ["augment set/first -o set/second", "collate set/first -o set/b.pt"]
+)
+def test_an_output_of_an_output_is_left_out_beside_the_first_source(job):
+    tensors("set/a.pt")
+    colout("augment set -o set/first")
+    colout(job)
+    assert as_json("augment set -o set/first")["status"] == "up to date"
+    assert as_json("augment set -o set/first --seed 1 --overwrite")["samples"] == 5
+    assert len(collated("set")["keys"]) == 5
+
+
 def test_an_output_stays_out_when_its_source_was_edited(imgs):
     colout("augment imgs -o imgs/out")
     for key in imgs:
@@ -99,8 +119,9 @@ def test_a_single_batch_is_left_out_only_beside_its_source(source):
     colout(f"collate {source} -o set/own.pt")
     colout("collate other -o set/foreign.pt")
     assert len(collated("set")["keys"]) == 10 and "own.pt" in notes("set")
-    tensors("set/a.pt", 2)
-    assert len(collated("set")["keys"]) == 10
+    if source == "set":  # The folder is still its source when a file in it changes.
+        tensors("set/a.pt", 2)
+        assert len(collated("set")["keys"]) == 10
     os.remove("set/a.pt")
     assert len(collated("set")["keys"]) == 10 and not notes("set")
 
@@ -109,7 +130,7 @@ def test_a_batch_without_an_origin_is_left_out_beside_any_other_tensor_file():
     tensors("set/a.pt")
     colout("collate set -o set/own.pt")
     batch = load("set/own.pt")
-    del batch["meta"]["origin"]
+    del batch["meta"]["origins"]
     torch.save(batch, "new.pt")
     os.replace("new.pt", "set/own.pt")
     assert len(collated("set")["keys"]) == 5 and "own.pt" in notes("set")
@@ -124,7 +145,7 @@ def test_outputs_without_an_origin_go_by_the_names_of_their_files(imgs, copies):
     for source in ("imgs", "eels"):
         colout(f"augment {source} --copies {copies} -o {source}/out")
         manifest = json.loads(Path(source, "out/colout.json").read_text())
-        del manifest["origin"]
+        del manifest["origins"]
         write(f"{source}/out/colout.json", json.dumps(manifest))
     os.rename("eels/out", "imgs/eel")
     assert classes_and_count("imgs") == (["cat", "dog", "eel"], 12 + 3 * copies)
@@ -132,4 +153,4 @@ def test_outputs_without_an_origin_go_by_the_names_of_their_files(imgs, copies):
 
 def test_an_origin_names_no_folder_of_the_machine(imgs, tmp_path):
     colout("collate --pad", tmp_path / "imgs")
-    assert set(load("batch.pt")["meta"]["origin"]["files"]) == set(imgs)
+    assert set(load("batch.pt")["meta"]["origins"][0]["files"]) == set(imgs)
