@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import closing
 from dataclasses import replace
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, NoReturn
 
 import torch
 
@@ -91,6 +91,10 @@ class BatchLoader:
     def set_epoch(self, epoch: int) -> None:
         """Choose the epoch of the next pass. One that was resumed keeps its place."""
         self._cursor.set_epoch(whole_number("epoch", epoch))
+
+    @property
+    def sampler(self) -> NoReturn:
+        raise AttributeError("BatchLoader has no sampler: write loader.set_epoch(epoch)")
 
     @property
     def batch_sampler(self) -> SimpleNamespace:

@@ -29,7 +29,7 @@ class Origin(TypedDict):
     outputs: list[str]
     """The identities of the outputs that the source consisted of."""
     place: str | None
-    """A digest of the source folder's path, if the output was written inside that folder."""
+    """A digest of the source's path, if the output was written in that folder, or by that file."""
 
 
 class LostManifest(Unreadable):
@@ -147,7 +147,7 @@ class Manifest:
             if isinstance(error, ValueError) and _starts_like_ours(data):
                 cause = "its record of the output is damaged (it is empty, cut off or partly zero)"
                 raise LostManifest(
-                    str(path), cause, "Run the command that made it again."
+                    str(path), cause, "Run the command that made it again, or move its folder away."
                 ) from None
             raise _damaged(path, cause_of(error)) from None
         if not is_ours(record, path):

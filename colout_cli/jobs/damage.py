@@ -3,6 +3,7 @@
 A power cut leaves files empty, cut off, or with runs of zeros.
 """
 
+import json
 import os
 from pathlib import Path
 from typing import Literal
@@ -43,11 +44,14 @@ def is_sound_tensor_file(path: Path) -> bool:
 
 
 def is_sound_table(path: Path) -> bool:
-    """A slip in an edited table is no reason to lose the edit, so this does not parse it."""
+    """A slip in an edited table is no reason to lose the edit, so only its end is parsed."""
     data = content(path)
-    last_line = data.rpartition(b"\n")[2]
-    is_cut_off = last_line.startswith(b"{") and not last_line.rstrip(b"\r\t ,]").endswith(b"}")
-    return bool(data) and not is_cut_off and bytes(4) not in data
+    if (last_line := data.rpartition(b"\n")[2]).startswith(b"{"):
+        try:
+            json.JSONDecoder().raw_decode(last_line.decode(errors="replace"))
+        except ValueError:
+            return False
+    return bool(data) and bytes(4) not in data
 
 
 def check_image(path: str) -> Literal["sound", "damaged", "doubtful"]:

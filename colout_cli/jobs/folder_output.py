@@ -2,16 +2,18 @@
 
 import filecmp
 import os
+import re
 import shutil
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from colout_cli.errors import DataError, some
+from colout_cli.errors import DataError, Unreadable, some
 from colout_cli.formats.atomic import TEMPORARY_SUFFIX, cannot_write, clear_temporaries
+from colout_cli.formats.images import read_header
+from colout_cli.formats.images.png import SHEET
 from colout_cli.formats.schema import MANIFEST, LostManifest, Manifest
-from colout_cli.formats.tensors import has_tensor_name
 from colout_cli.jobs.fingerprint import Fingerprint
 from colout_cli.jobs.guards import ELSEWHERE, busy, exclusive, lies_in
 from colout_cli.sources.listing import Listing, is_image_name
@@ -162,7 +164,7 @@ class FolderOutput:
         """Without a manifest, an earlier run's other files could not be removed, and would stay."""
         planned = set(self.files)
         others = [name for name in Listing(self.path, reads_manifests=False) if name not in planned]
-        if others := [name for name in others if is_image_name(name) or has_tensor_name(name)]:
+        if others := [name for name in others if _may_be_of_a_run(self.path / name)]:
             raise DataError(
                 f"{self.path / MANIFEST} is damaged, and the folder holds files that this command "
                 f"does not write: {some(others)}.",
@@ -222,6 +224,15 @@ def _filling(root: Path, manifest: Manifest) -> Iterator[None]:
     _prune(folders)
     manifest.complete = True
     manifest.write(root)
+
+
+def _may_be_of_a_run(path: Path) -> bool:
+    """Whether a file is a numbered shard or batch, or an image other than a preview."""
+    if not is_image_name(path.name):
+        return bool(re.fullmatch(r"(shard|batch)-\d+\.pt", path.name))
+    with suppress(Unreadable):
+        return read_header(str(path)).format != SHEET
+    return True
 
 
 def _folders(root: Path, files: Iterable[str]) -> list[Path]:

@@ -7,7 +7,7 @@ from functools import cache
 from itertools import islice
 from pathlib import Path
 
-from colout_cli.errors import DataError, Unreadable, UsageError, cause_of, counted
+from colout_cli.errors import DataError, Unreadable, UsageError, cause_of, counted, some
 from colout_cli.formats.images import is_image
 from colout_cli.formats.schema import Manifest
 from colout_cli.formats.tables import TABLE_NAMES
@@ -139,8 +139,16 @@ def _unread_folders(
         derived = derived_folders(source.root, rest, outputs)
     else:
         raw = ()
+    others = [folder for folder in folders if f"{folder}/" not in derived]
+    if not raw and any(map(is_split, others)) and not are_splits(others):
+        # Without a split that was made from a folder beside it, the others would pass for classes.
+        derived = [folder for folder in derived if not is_split(folder[:-1])]
     if derived:
         source.notes.append(derived_note(derived))
+    inside = [f for f, manifest in outputs.items() if f and manifest.inside_source]
+    if moved := [f for f in _outside([*raw, *derived], inside) if not is_split(f[:-1])]:
+        what = f"{counted(len(moved), 'output')} read as data"
+        source.notes.append(f"{what}, since the files it was made from are not here: {some(moved)}")
     return (*raw, *derived)
 
 

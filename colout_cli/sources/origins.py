@@ -7,7 +7,8 @@ or the output is moved. An output also keeps the origins of the outputs that it 
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 
 import xxhash
@@ -16,7 +17,8 @@ from colout_cli.errors import counted, some
 from colout_cli.formats.schema import Manifest, Origin, Record
 from colout_cli.formats.tensors import has_tensor_name
 from colout_cli.sources.content import file_digest, spread, spread_samples
-from colout_cli.sources.masks import IMAGES
+from colout_cli.sources.listing import is_image_name
+from colout_cli.sources.masks import IMAGES, folder_of
 from colout_cli.sources.samples import Source, split_suffix
 
 FILES = 16
@@ -31,12 +33,13 @@ def origins_of(source: Source, output: Path) -> list[Origin]:
         names = spread_samples(source.samples, FILES).keys.tolist()
     else:
         names = [path.relative_to(root).as_posix() for path in spread(source.tensor_files, FILES)]
-    folder, real_root = Path(os.path.realpath(output.parent)), os.path.realpath(root)
-    is_inside = source.path.is_dir() and folder.is_relative_to(real_root)
+    # A folder holds its outputs, and a file has them beside it.
+    folder, real_root = Path(os.path.realpath(output.parent)), Path(os.path.realpath(root))
+    is_near = folder.is_relative_to(real_root) if source.path.is_dir() else folder == real_root
     own: Origin = {
         "files": {name: file_digest(root / name, BYTES_A_FILE) for name in names},
         "outputs": [manifest.identity for manifest in manifests],
-        "place": _place(root) if is_inside else None,
+        "place": _place(source.path) if is_near else None,
     }
     return [own, *_earlier_origins(source)][:MOST_ORIGINS]
 
@@ -75,7 +78,8 @@ def derived_files(source: Source, names: Sequence[str], batches: Mapping[str, Re
         if folder.is_relative_to(source.root)
     }
     origins = {name: record.get("origins", []) for name, record in batches.items()}
-    files = _Files(source.root, names, outputs, [o for each in origins.values() for o in each])
+    every = [origin for each in origins.values() for origin in each]
+    files = _Files(source.root, names, outputs, every, batches)
 
     def is_derived(name: str) -> bool:
         if origins[name]:
@@ -98,8 +102,10 @@ class _Files:
         names: Sequence[str],
         outputs: Mapping[str, Manifest],
         origins: Sequence[Origin],
+        batches: Collection[str] = (),
     ) -> None:
         self._root, self._names = root, set(names)
+        self._outputs, self._batches = outputs, batches
         self._stems: set[str] | None = None
         wanted = {_base(name) for each in origins for name in each["files"]}
         were_sources = {output for each in origins for output in each["outputs"]}
@@ -120,11 +126,13 @@ class _Files:
     def hold_source(self, output: str, origin: Origin) -> bool:
         """Whether at least half of the origin's files are here unchanged, outside the `output`.
 
-        For an output that still lies in the very folder that it was made from, a name is enough.
+        Where the source's own path still has data, that counts, even if it was edited or renamed.
         """
         for folder in folders_above(output) if origin["place"] else ():
-            has_name = any(folder + name in self._names for name in origin["files"])
-            if has_name and origin["place"] == _place(self._root / folder):
+            paths = (folder, *(folder + name for name in origin["files"]))
+            if any(
+                p in self._own_data and _place(self._root / p) == origin["place"] for p in paths
+            ):
                 return True
 
         def is_here(name: str, digest: str) -> bool:
@@ -144,13 +152,22 @@ class _Files:
         names = (up + stem for up in folders_above(output) for stem in stems)
         return any(name in self._stems and not name.startswith(output) for name in names)
 
+    @cached_property
+    def _own_data(self) -> set[str]:
+        """The images and tensor files that colout did not write, and the folders above them."""
+        written = {folder + name for folder, each in self._outputs.items() for name in each.files}
+        names = self._names.difference(written, self._batches)
+        names = {name for name in names if is_image_name(name) or has_tensor_name(name)}
+        folders = set(map(folder_of, names))
+        return names.union(folders, *map(folders_above, folders))
+
 
 def _base(name: str) -> str:
     return name.rpartition("/")[2]
 
 
-def _place(folder: Path) -> str:
-    return xxhash.xxh3_64_hexdigest(os.fsencode(os.path.realpath(folder)))
+def _place(path: Path) -> str:
+    return xxhash.xxh3_64_hexdigest(os.fsencode(os.path.realpath(path)))
 
 
 def folders_above(folder: str) -> Iterator[str]:

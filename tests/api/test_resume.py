@@ -92,6 +92,11 @@ def test_lightnings_epoch_moves_a_loader_forward_and_never_back(imgs):
     assert epochs == [2, 3, 4, 5]
 
 
+def test_asking_for_the_sampler_says_what_to_write(imgs):
+    with pytest.raises(AttributeError, match=r"loader\.set_epoch"):
+        BatchLoader("imgs", **OPTIONS).sampler.set_epoch(1)
+
+
 def test_changing_a_state_does_not_change_its_loader(imgs):
     loader = BatchLoader("imgs", **OPTIONS)
     loader.state_dict()["settings"].clear()

@@ -135,6 +135,24 @@ def test_without_a_manifest_the_files_of_other_settings_are_not_adopted(imgs):
     assert "000-copy0.png" in refused("augment imgs -o out --overwrite") and tree("out") == before
 
 
+def test_a_preview_or_batch_in_an_output_does_not_keep_its_manifest_from_being_mended(imgs):
+    colout("augment imgs -o out")
+    colout("preview out -o out/preview.png"), colout("collate out --pad -o out/batch.pt")
+    whole = tree("out")
+    write("out/colout.json", "")
+    colout("augment imgs -o out")
+    assert tree("out") == whole
+
+
+def test_a_table_that_is_cut_off_after_a_brace_in_a_text_is_mended(imgs):
+    write("imgs/dog/011.txt", r"\frac{a}{b}")
+    colout("augment imgs -o out")
+    whole = tree("out")
+    write("out/metadata.jsonl", whole["metadata.jsonl"].partition(b"{b}")[0])
+    colout("augment imgs -o out")
+    assert tree("out") == whole
+
+
 def test_a_label_that_was_blacked_out_of_a_dark_scan_stays_out():
     scan = np.zeros((200, 200), np.uint8)
     scan[10:20, 10:60], scan[100:150, 50:150] = 255, 90

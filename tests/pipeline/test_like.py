@@ -90,6 +90,20 @@ def test_a_source_that_was_cropped_further_is_too_small(imgs):
     assert "--crop 20x20" in refused("collate small --like large")
 
 
+def test_classes_that_were_prepared_one_by_one_are_not_prepared_again(imgs):
+    for source, output in (("imgs", "ref"), ("imgs/cat", "set/cat"), ("imgs/dog", "set/dog")):
+        colout(f"augment {source} -o {output} --no-colout {SHAPING}")
+    assert_same(collated("set --like ref")["images"], collated("ref")["images"])
+
+
+def test_a_source_whose_parts_need_other_steps_is_refused(imgs):
+    colout("augment imgs -o set/train --no-colout --resize 24 --crop 20")
+    colout("augment imgs -o set/val --no-colout")
+    assert "train/cat/000.png and val/cat/000.png" in refused("augment set --like set/train")
+    save("set/train/dog/added.png", noise(40, 48, 3))
+    assert "dog/added.png" in refused("collate set/train --like set/train --pad")
+
+
 def test_a_recorded_mean_is_repeated_whatever_its_units(other):
     torch.save(torch.tensor(noise(5, 3, 8, 8)).float(), "raw.pt")
     colout("collate raw.pt --mean 120 --std 60")

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from tests.helpers import as_json, collated, colout, load, make_images, noise, save, write
+from tests.helpers import as_json, collated, colout, load, make_images, noise, refused, save, write
 
 
 def classes_and_count(folder):
@@ -55,7 +55,8 @@ def test_an_output_that_is_moved_into_another_set_is_a_class_there(imgs):
         save(f"eels/{number}.png")
     colout("augment eels -o eels/cut")
     os.rename("eels/cut", "imgs/eel")
-    assert classes_and_count("imgs") == (["cat", "dog", "eel"], 15) and not notes("imgs")
+    assert classes_and_count("imgs") == (["cat", "dog", "eel"], 15)
+    assert "1 output read as data" in notes("imgs")
 
 
 @pytest.mark.parametrize("options", ["", "--no-colout", "--copies 2"])
@@ -107,6 +108,21 @@ def test_an_output_stays_out_when_its_source_was_edited(imgs):
     assert classes_and_count("imgs") == (["cat", "dog"], 12)
 
 
+def test_an_output_stays_out_when_its_source_was_renamed_and_is_data_once_that_is_gone(imgs):
+    colout("augment imgs -o imgs/one"), colout("augment imgs -o imgs/two --seed 1")
+    for key in imgs:
+        os.rename(f"imgs/{key}", f"imgs/{key}.old.png")
+    assert classes_and_count("imgs") == (["cat", "dog"], 12)
+    shutil.rmtree("imgs/cat"), shutil.rmtree("imgs/dog")
+    assert as_json("inspect imgs")["samples"] == 24
+
+
+def test_a_split_that_was_made_from_a_folder_beside_it_stays_a_split():
+    make_images("set/originals", 6), make_images("set/val", 2)
+    colout("augment set/originals -o set/train")
+    assert "never mix" in refused("collate set --pad")
+
+
 def test_a_split_does_not_get_the_outputs_in_its_sibling_as_classes():
     make_images("set/train", 6), make_images("set/val", 2)
     colout("augment set/train/cat -o set/train/a-few-more")
@@ -119,9 +135,8 @@ def test_a_single_batch_is_left_out_only_beside_its_source(source):
     colout(f"collate {source} -o set/own.pt")
     colout("collate other -o set/foreign.pt")
     assert len(collated("set")["keys"]) == 10 and "own.pt" in notes("set")
-    if source == "set":  # The folder is still its source when a file in it changes.
-        tensors("set/a.pt", 2)
-        assert len(collated("set")["keys"]) == 10
+    tensors("set/a.pt", 2)
+    assert len(collated("set")["keys"]) == 10
     os.remove("set/a.pt")
     assert len(collated("set")["keys"]) == 10 and not notes("set")
 
