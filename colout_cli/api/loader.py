@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import closing
 from dataclasses import replace
+from functools import cached_property
 from types import SimpleNamespace
 from typing import Any, NoReturn
 
@@ -71,7 +72,6 @@ class BatchLoader:
         self._recipe = recipe = replace(recipe, per=self._batching.per)
         self._first_plan = plan_batches(self._source, recipe, self._batching)
         self._planned: tuple[tuple[int, int, int], Plan] | None = None
-        self._fingerprint: Fingerprint | None = None
         self._cursor = Cursor()
         # Without prefetching, a single worker is the calling thread itself.
         threads = Workers(1) if workers == 0 else Workers(workers, prefetch=True)
@@ -103,11 +103,11 @@ class BatchLoader:
 
     def state_dict(self) -> dict[str, Any]:
         """The place after the last batch that was handed out. Every rank has the same state."""
-        return write_state(self._cursor.reached, self._identity())
+        return write_state(self._cursor.reached, self._fingerprint)
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Have the next pass go on from `state`. Raises if that is of other data or settings."""
-        position = read_state(state, self._identity())
+        position = read_state(state, self._fingerprint)
         if self._ranks.is_settled:
             position.check_world_size(self._ranks.now()[1])
         self._cursor.load(position)
@@ -152,11 +152,10 @@ class BatchLoader:
         record = describe(kind, self._source, recipe, self._batching)
         return Assembler.of(self._source, recipe, self._batching, record, self._skip_bad)
 
-    def _identity(self) -> Fingerprint:
+    @cached_property
+    def _fingerprint(self) -> Fingerprint:
         """It leaves out the files' times, since a training may resume on a copy of its data."""
-        if self._fingerprint is None:
-            options = batching_options(self._batching, self._first_plan)
-            self._fingerprint = Fingerprint.of(
-                self._source, self._reading, self._settings, self._recipe, options, times=False
-            )
-        return self._fingerprint
+        options = batching_options(self._batching, self._first_plan)
+        return Fingerprint.of(
+            self._source, self._reading, self._settings, self._recipe, options, times=False
+        )

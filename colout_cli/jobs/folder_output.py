@@ -15,8 +15,8 @@ from colout_cli.formats.images import read_header
 from colout_cli.formats.images.png import SHEET
 from colout_cli.formats.schema import MANIFEST, LostManifest, Manifest
 from colout_cli.jobs.fingerprint import Fingerprint
-from colout_cli.jobs.guards import ELSEWHERE, busy, exclusive, lies_in
-from colout_cli.sources.listing import Listing, is_image_name
+from colout_cli.jobs.guards import ELSEWHERE, busy, exclusive
+from colout_cli.sources.listing import Listing, is_image_name, lies_in
 
 STAGING = ".colout-next"
 """Where a replacement grows, inside the output, until it is whole."""

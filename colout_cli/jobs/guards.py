@@ -11,14 +11,10 @@ from filelock import FileLock, Timeout
 from colout_cli.errors import ColoutError, UsageError, in_bytes
 from colout_cli.formats.atomic import cannot_write
 from colout_cli.runtime.machine import free_disk
+from colout_cli.sources.listing import lies_in
 from colout_cli.sources.samples import Source
 
 ELSEWHERE = "Choose another -o, or move it away yourself."
-
-
-def lies_in(path: Path | str, folder: Path) -> bool:
-    """Whether it does once symbolic links are followed."""
-    return Path(os.path.realpath(path)).is_relative_to(os.path.realpath(folder))
 
 
 def check_apart(output: Path, *inputs: Path | None) -> None:

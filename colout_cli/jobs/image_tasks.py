@@ -64,7 +64,7 @@ def sound_files(folder: str, task: ImageTask) -> set[str]:
     doubtful = {name for name, verdict in verdicts.items() if verdict == "doubtful"}
     # Version 0.1.0 encoded the images that are now copied, so both forms are compared.
     for variant in (task, replace(task, may_copy=np.zeros_like(task.may_copy))):
-        for name, data, is_copy in _make(variant, set(doubtful), []):
+        for name, data, is_copy in _make(variant, set(doubtful), []) if doubtful else ():
             found = content(f"{folder}/{name}")
             if is_damaged_copy(found, bytes(data)):
                 verdicts[name] = "damaged"

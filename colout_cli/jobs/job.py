@@ -12,7 +12,7 @@ from colout_cli.errors import DataError, counted
 from colout_cli.formats.schema import Manifest, Record
 from colout_cli.jobs.fingerprint import Fingerprint, Options
 from colout_cli.jobs.folder_output import FolderOutput
-from colout_cli.jobs.guards import check_apart, check_disk, check_links, lies_in
+from colout_cli.jobs.guards import check_apart, check_disk, check_links
 from colout_cli.jobs.options import Run
 from colout_cli.jobs.summary import Status, Summary
 from colout_cli.ops.arrays import Array
@@ -21,6 +21,7 @@ from colout_cli.pipeline.record import skipped_entries
 from colout_cli.pipeline.resolve import resolve
 from colout_cli.pipeline.settings import Settings
 from colout_cli.runtime.workers import Workers
+from colout_cli.sources.listing import lies_in
 from colout_cli.sources.opening import open_source
 from colout_cli.sources.options import ReadOptions
 from colout_cli.sources.origins import origins_of

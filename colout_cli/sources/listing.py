@@ -109,7 +109,7 @@ class Listing:
 
     def _loops(self, path: str) -> bool:
         """Whether `path` is a link to a folder above the root."""
-        return os.path.islink(path) and self.root.resolve().is_relative_to(os.path.realpath(path))
+        return os.path.islink(path) and lies_in(self.root, path)
 
     def _is_excluded(self, folder: str, name: str) -> bool:
         if name not in self._excluded_names:
@@ -124,6 +124,11 @@ def is_hidden(name: str) -> bool:
 
 def is_image_name(name: str) -> bool:
     return bool(split_suffix(name)[1])
+
+
+def lies_in(path: Path | str, folder: Path | str) -> bool:
+    """Whether it does once symbolic links are followed."""
+    return Path(os.path.realpath(path)).is_relative_to(os.path.realpath(folder))
 
 
 def holds_images(folder: Path) -> bool:

@@ -143,13 +143,19 @@ def _unread_folders(
     if not raw and any(map(is_split, others)) and not are_splits(others):
         # Without a split that was made from a folder beside it, the others would pass for classes.
         derived = [folder for folder in derived if not is_split(folder[:-1])]
+    unread = (*raw, *derived)
     if derived:
         source.notes.append(derived_note(derived))
+    source.notes += _notes_on_moved_outputs(outputs, unread)
+    return unread
+
+
+def _notes_on_moved_outputs(outputs: dict[str, Manifest], unread: Collection[str]) -> Iterator[str]:
+    """An output that was written inside its source, and is read now, may be a surprise."""
     inside = [f for f, manifest in outputs.items() if f and manifest.inside_source]
-    if moved := [f for f in _outside([*raw, *derived], inside) if not is_split(f[:-1])]:
+    if moved := [f for f in _outside(unread, inside) if not is_split(f[:-1])]:
         what = f"{counted(len(moved), 'output')} read as data"
-        source.notes.append(f"{what}, since the files it was made from are not here: {some(moved)}")
-    return (*raw, *derived)
+        yield f"{what}, since the files it was made from are not here: {some(moved)}"
 
 
 def _outside(folders: Collection[str], names: list[str]) -> list[str]:

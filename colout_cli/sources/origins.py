@@ -17,7 +17,7 @@ from colout_cli.errors import counted, some
 from colout_cli.formats.schema import Manifest, Origin, Record
 from colout_cli.formats.tensors import has_tensor_name
 from colout_cli.sources.content import file_digest, spread, spread_samples
-from colout_cli.sources.listing import is_image_name
+from colout_cli.sources.listing import is_image_name, lies_in
 from colout_cli.sources.masks import IMAGES, folder_of
 from colout_cli.sources.samples import Source, split_suffix
 
@@ -34,8 +34,8 @@ def origins_of(source: Source, output: Path) -> list[Origin]:
     else:
         names = [path.relative_to(root).as_posix() for path in spread(source.tensor_files, FILES)]
     # A folder holds its outputs, and a file has them beside it.
-    folder, real_root = Path(os.path.realpath(output.parent)), Path(os.path.realpath(root))
-    is_near = folder.is_relative_to(real_root) if source.path.is_dir() else folder == real_root
+    folder = output.parent
+    is_near = lies_in(folder, root) if source.path.is_dir() else _place(folder) == _place(root)
     own: Origin = {
         "files": {name: file_digest(root / name, BYTES_A_FILE) for name in names},
         "outputs": [manifest.identity for manifest in manifests],
@@ -106,7 +106,6 @@ class _Files:
     ) -> None:
         self._root, self._names = root, set(names)
         self._outputs, self._batches = outputs, batches
-        self._stems: set[str] | None = None
         wanted = {_base(name) for each in origins for name in each["files"]}
         were_sources = {output for each in origins for output in each["outputs"]}
         # An output can hold byte copies of its source, so its files count as a source only for
@@ -144,13 +143,20 @@ class _Files:
 
     def seem_to_hold_source(self, output: str, manifest: Manifest) -> bool:
         """For version 0.1.0, which recorded no origins. Names still show where images came from."""
-        if manifest.record["kind"] != "images" or any(map(has_tensor_name, self._names)):
+        if manifest.record["kind"] != "images" or self._has_tensor_files:
             return True
-        self._stems = self._stems or {split_suffix(name)[0] for name in self._names}
         stems = [split_suffix(name)[0] for name in spread(manifest.files, FILES)]
         stems += [_COPY_NUMBER.sub("", stem).replace(f"{IMAGES}/", "", 1) for stem in stems]
         names = (up + stem for up in folders_above(output) for stem in stems)
         return any(name in self._stems and not name.startswith(output) for name in names)
+
+    @cached_property
+    def _has_tensor_files(self) -> bool:
+        return any(map(has_tensor_name, self._names))
+
+    @cached_property
+    def _stems(self) -> set[str]:
+        return {split_suffix(name)[0] for name in self._names}
 
     @cached_property
     def _own_data(self) -> set[str]:
