@@ -6,13 +6,18 @@ from collections.abc import Sequence
 class ColoutError(Exception):
     """A problem with the data or the machine, and what to do about it."""
 
-    def __init__(self, problem: str, fix: str = "") -> None:
-        super().__init__(problem, fix)
+    def __init__(self, problem: str, fix: str = "", details: Sequence[str] = ()) -> None:
+        super().__init__(problem, fix, details)
         self.problem = problem
         self.fix = fix
+        self.details = details
+        """A list that goes below the problem, with one line for each item."""
+
+    def lines(self) -> list[str]:
+        return [self.problem, *(f"  {each}" for each in self.details), *filter(None, [self.fix])]
 
     def __str__(self) -> str:
-        return f"{self.problem}\n{self.fix}".strip()
+        return "\n".join(self.lines())
 
 
 class UsageError(ColoutError, ValueError):
@@ -37,6 +42,17 @@ def cause_of(error: BaseException) -> str:
     """A library's complaint, as one short clause."""
     text = error.strerror if isinstance(error, OSError) and error.strerror else str(error)
     return text.strip().partition("\n")[0][:200].rstrip(".") or type(error).__name__
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """Torch's allocators for the CPU and for `mps` raise a plain RuntimeError, with no code.
+
+    Its text is therefore the only evidence. It chooses a message, and never changes a result.
+    """
+    signs = ("can't allocate memory", "out of memory")
+    return isinstance(error, MemoryError) or (
+        isinstance(error, RuntimeError) and any(sign in str(error) for sign in signs)
+    )
 
 
 def counted(count: int, noun: str) -> str:

@@ -5,6 +5,7 @@ import re
 import subprocess
 import sys
 from pathlib import Path
+from typing import Literal, get_args, get_origin
 
 import typer
 from rich.console import Console
@@ -42,7 +43,9 @@ def reference():
 def usage(parameter, annotation):
     if not parameter.opts[0].startswith("-"):
         return parameter.metavar
-    choices = re.findall(r"'(\w+)'", str(annotation.__origin__))  # those of a Literal
+    declared = get_args(annotation)[0]
+    literals = [each for each in (declared, *get_args(declared)) if get_origin(each) is Literal]
+    choices = get_args(literals[0]) if literals else ()
     value = parameter.metavar or r"\|".join(choices)
     return f"{', '.join(parameter.opts)} {value}".strip()
 

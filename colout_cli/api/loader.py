@@ -1,83 +1,171 @@
 """The batches of `colout collate`, straight into a training loop."""
 
-import os
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
 from functools import cached_property
 from types import SimpleNamespace
-from typing import Any, NoReturn
+from typing import Any, Never, NoReturn
 
+import numpy as np
 import torch
+from cachetools import LRUCache
 
 from colout_cli.api.cursor import Cursor
-from colout_cli.api.dataset import open_with_warnings
-from colout_cli.api.options import as_options, switch, whole_number
+from colout_cli.api.dataset import PathLike, open_with_warnings
+from colout_cli.api.keywords import INSTEAD_OF_TORCH, refuse_keywords
 from colout_cli.api.prefetch import Prefetcher
 from colout_cli.api.ranks import Ranks
 from colout_cli.api.state import Position, read_state, write_state
+from colout_cli.api.transforms import PerChannel
+from colout_cli.formats.record import OutputKind
 from colout_cli.jobs.fingerprint import Fingerprint, batching_options
-from colout_cli.pipeline.assemble import Assembler
+from colout_cli.options.batching import Batching, Order, Per
+from colout_cli.options.reading import MAX_IMAGE_PIXELS, ReadOptions
+from colout_cli.options.settings import ChannelChoice, DtypeName, Preset, Settings
+from colout_cli.options.values import Side, switch, whole_number
+from colout_cli.pipeline.assemble import Assembler, skipped_in
 from colout_cli.pipeline.device import checked_device, for_any_thread
 from colout_cli.pipeline.grouping import in_equal_shares
 from colout_cli.pipeline.measure import measured
 from colout_cli.pipeline.plan import Plan, check_plan, plan_batches
-from colout_cli.pipeline.record import describe
+from colout_cli.pipeline.record import record_for
 from colout_cli.pipeline.resolve import resolve
-from colout_cli.pipeline.settings import Batching, Settings
 from colout_cli.runtime.workers import Workers
-from colout_cli.sources.options import ReadOptions
+
+SizeLike = int | str | Sequence[int | None]
 
 
 class BatchLoader:
-    """Yields the dicts that `colout collate` would write, with a new draw at each pass.
+    """Yields the dicts that `colout collate` would write, with new draws in each epoch.
 
-    `options` are those of the command, with the same defaults: `p_row=0.15`, `pad=True`,
-    `normalize="imagenet"`, `resize="64x"` and so on. `workers` threads prepare a few batches
-    ahead. Without `rank` and `world_size`, each pass takes them from `torch.distributed`.
+    The arguments are that command's options, with the same defaults. A size is written as on
+    the command line ("64x"), as a number, or as a pair such as `(224, 224)` or `(64, None)`.
+    A pass starts when its first batch is asked for, so calling `iter` alone changes nothing.
 
-    A pass starts when its first batch is asked for. Calling `iter` alone changes nothing.
+    Args:
+        source: An image, a tensor file, a folder of either, or an earlier output.
+        batch_size: Samples in a batch. Without it and `max_pixels`, there is one batch.
+        p_row: The share of rows that ColOut drops, from 0 to 1. It is 0.15 if only `p_col` is
+            given. With neither, ColOut does not run.
+        p_col: The share of columns that it drops, likewise.
+        seed: With the epoch and a sample's key, it fixes every draw.
+        copies: How many differently cut copies of each sample an epoch has.
+        per: With "batch", all images of a batch lose the same lines.
+        no_colout: Refuse `p_row` and `p_col`, as `--no-colout` does.
+        resize: A height and a width, one of the two, or the length of the shorter side.
+        max_side: Images whose longer side exceeds it are shrunk.
+        crop: The size of a centre crop, after resizing.
+        channels: By default, images have 1 channel if all are grey, and else 3.
+        invert: Turn dark ink on light into light ink on dark.
+        like: An earlier output whose classes, size, channels and values are reused.
+        normalize: A preset's mean and std, or with "auto" the source's own.
+        mean: One value, or one for each channel, for pixels in 0..1.
+        std: It goes with `mean`.
+        dtype: By default the source's, or float32 once normalized.
+        max_pixels: The most that a batch's samples × padded height × padded width may be.
+        order: By default "input" for one batch, and "bucket" for several.
+        widest_first: Sort each batch by width.
+        drop_last: Leave out a short last batch.
+        pad: Pad images to the batch's largest size. Every `pad_…` argument implies it.
+        pad_value: What images are padded with, in the output's units. By default 0.
+        mask_pad_value: What masks are padded with. By default 255.
+        pad_side: Where the padding goes. By default "end", which is the bottom and the right.
+        pad_multiple: Round the padded size up to a multiple of this.
+        pad_to: One padded size for all batches. An axis can be left free.
+        truncate: Where to cut images that exceed `pad_to`. "center" keeps the middle.
+        pad_mask: Add `pad_mask` to each batch, which is True where padding is.
+        labels: A CSV or JSONL table of `file_name` and `label` or `text`.
+        masks: A folder of segmentation masks that are named like the images.
+        tensor: The part of a tensor file that holds the images.
+        layout: The axes of that tensor, such as "NHWC", or a flat row's shape, such as "1x28x28".
+        max_image_pixels: Larger images are refused.
+        skip_bad: Warn of unreadable samples and leave them out, instead of raising.
+        device: Where images are cut, normalized and padded, and where batches arrive.
+        workers: Threads that prepare batches ahead, by default one for each core. With 0, the
+            calling thread does the work.
+        rank: Which share of the batches this process gets.
+        world_size: How many shares there are. Both come from `torch.distributed` by default.
+
+    Example:
+        >>> loader = BatchLoader("sample_data", 8, resize=(40, 40), p_row=0.25, p_col=0.5)
+        >>> batch = next(iter(loader))
+        >>> batch["images"].shape, batch["labels"].shape
+        (torch.Size([8, 3, 30, 20]), torch.Size([8]))
     """
 
     def __init__(
         self,
-        source: str | os.PathLike[str],
+        source: PathLike,
         batch_size: int | None = None,
         *,
+        p_row: float | None = None,
+        p_col: float | None = None,
+        seed: int = 0,
+        copies: int = 1,
+        per: Per = "sample",
+        no_colout: bool = False,
+        resize: SizeLike | None = None,
+        max_side: int | None = None,
+        crop: SizeLike | None = None,
+        channels: ChannelChoice | None = None,
+        invert: bool = False,
+        like: PathLike | None = None,
+        normalize: Preset | None = None,
+        mean: PerChannel | str | None = None,
+        std: PerChannel | str | None = None,
+        dtype: DtypeName | torch.dtype | np.dtype[Any] | type[np.generic] | None = None,
+        max_pixels: int | None = None,
+        order: Order | None = None,
+        widest_first: bool = False,
+        drop_last: bool = False,
+        pad: bool = False,
+        pad_value: float | None = None,
+        mask_pad_value: int | None = None,
+        pad_side: Side | None = None,
+        pad_multiple: int | None = None,
+        pad_to: str | Sequence[int | None] | None = None,
+        truncate: Side | None = None,
+        pad_mask: bool = False,
+        labels: PathLike | None = None,
+        masks: PathLike | None = None,
+        tensor: str | None = None,
+        layout: str | None = None,
+        max_image_pixels: int = MAX_IMAGE_PIXELS,
+        skip_bad: bool = False,
         device: str | torch.device = "cpu",
         workers: int | None = None,
         rank: int | None = None,
         world_size: int | None = None,
-        skip_bad: bool = False,
-        **options: Any,
+        **unknown: Never,  # This only lets an error say what to write for torch's arguments.
     ) -> None:
+        given = locals().copy()
+        del given["self"]  # A reference to itself would keep a dropped loader alive.
+        refuse_keywords(BatchLoader, unknown, INSTEAD_OF_TORCH)
         rank, world_size, workers = (
-            None if value is None else whole_number(name, value, least=0)
-            for name, value in {"rank": rank, "world_size": world_size, "workers": workers}.items()
+            None if given[name] is None else whole_number(name, given[name], least=0)
+            for name in ("rank", "world_size", "workers")
         )
         self._ranks = Ranks(rank, world_size)
         share = self._ranks.now()
-        given = as_options(
-            "BatchLoader", options | {"batch_size": batch_size}, ReadOptions, Settings, Batching
-        )
-        self._reading: ReadOptions = given[ReadOptions]
-        self._settings: Settings = given[Settings]
-        self._batching: Batching = given[Batching]
+        self._reading = reading = ReadOptions.picked_from(given)
+        self._settings = settings = Settings.picked_from(given)
+        self._batching = batching = Batching.picked_from(given)
         self._device = None if str(device) == "cpu" else checked_device(str(device))
         self._skip_bad = skip_bad = switch("skip_bad", skip_bad or False)
-        self._source = open_with_warnings(source, self._reading, Workers(1), skip_bad)
-        self.classes = self._source.classes
-        recipe = resolve(self._settings, self._source, self._reading.max_image_pixels, uniform=True)
-        self._recipe = recipe = replace(recipe, per=self._batching.per)
-        self._first_plan = plan_batches(self._source, recipe, self._batching)
-        self._planned: tuple[tuple[int, int, int], Plan] | None = None
+        opened, limit = open_with_warnings(source, reading, skip_bad), reading.max_image_pixels
+        self._source, self._recipe = resolve(opened, settings, batching, limit, uniform=True)
+        self.classes = list(self._source.classes)
+        """The class names, by id."""
+        self._first_plan = plan_batches(self._source, self._recipe, batching)
+        self._plans: LRUCache[tuple[int, int, int], Plan] = LRUCache(1)
         self._cursor = Cursor()
         # Without prefetching, a single worker is the calling thread itself.
         threads = Workers(1) if workers == 0 else Workers(workers, prefetch=True)
-        check_plan(self._plan(0, *share), recipe, self._batching, threads.memory())
-        self._recipe = measured(recipe, self._source.samples, threads, skip_bad)
-        self._prefetcher = Prefetcher(threads, self._source.is_images)
+        check_plan(self._plan(0, *share), self._recipe, batching, threads.memory())
+        self._recipe = measured(self._recipe, self._source.samples, threads, skip_bad)
+        self._prefetcher = Prefetcher(threads)
 
     @property
     def epoch(self) -> int:
@@ -125,8 +213,8 @@ class BatchLoader:
         done = len(plan) if start.is_at_end else start.done
         with closing(self._prefetcher.batches(plan, assemble, done)) as batches:
             for count, batch in enumerate(batches, done + 1):
-                for entry in batch["meta"]["skipped"]:
-                    warnings.warn("left out {key}: {cause}".format(**entry), stacklevel=2)
+                for entry in skipped_in(batch):
+                    warnings.warn(f"left out {entry.key}: {entry.cause}", stacklevel=2)
                 cursor.reached = Position(start.epoch, count, len(plan), world_size)
                 if batch["keys"] or world_size > 1:  # Ranks must stay in step.
                     yield batch
@@ -134,23 +222,23 @@ class BatchLoader:
 
     def _plan(self, epoch: int, rank: int, world_size: int) -> Plan:
         """One rank's batches in one epoch."""
-        if self._planned is None or self._planned[0] != (epoch, rank, world_size):
+        if (epoch, rank, world_size) not in self._plans:
             plan, batching = self._first_plan, self._batching
             if epoch:
                 plan = plan_batches(self._source, self._recipe.in_epoch(epoch), batching, plan)
             if world_size > 1:
                 groups = in_equal_shares(plan.groups, world_size, batching.drop_last)
                 plan = plan.regrouped(groups[rank::world_size], batching)
-            self._planned = (epoch, rank, world_size), plan
-        return self._planned[1]
+            self._plans[epoch, rank, world_size] = plan
+        return self._plans[epoch, rank, world_size]
 
     def _assembler(self, epoch: int) -> Assembler:
         # Lightning chooses a rank's GPU after the loader is made, so `cuda` is looked up late.
         device = self._device and for_any_thread(self._device)
         recipe = replace(self._recipe.in_epoch(epoch), device=device)
-        kind = "batch" if self._batching.is_single else "batches"
-        record = describe(kind, self._source, recipe, self._batching)
-        return Assembler.of(self._source, recipe, self._batching, record, self._skip_bad)
+        kind: OutputKind = "batch" if self._batching.is_single else "batches"
+        record = record_for(kind, self._source, recipe, self._batching)
+        return Assembler.of(recipe, self._batching, record, self._skip_bad)
 
     @cached_property
     def _fingerprint(self) -> Fingerprint:

@@ -13,6 +13,7 @@ import numpy as np
 import torch
 from threadpoolctl import ThreadpoolController
 
+from colout_cli.fields import fields_of
 from colout_cli.pipeline.assemble import Assembler, to_device
 from colout_cli.pipeline.plan import Batch, Plan
 from colout_cli.runtime.workers import Workers
@@ -29,8 +30,8 @@ Batches = Generator[dict[str, Any], None, None]
 class Prefetcher:
     """Threads that last for one pass, and helper processes that last from pass to pass."""
 
-    def __init__(self, workers: Workers, reads_images: bool) -> None:
-        self._workers, self._reads_images = workers, reads_images
+    def __init__(self, workers: Workers) -> None:
+        self._workers = workers
         self._helpers: Helpers | None = None
 
     def __getstate__(self) -> dict[str, Any]:
@@ -73,7 +74,8 @@ class Prefetcher:
         room = int(tasks.bytes.max()) * 2
         count = min(self._workers.count, len(tasks), self._workers.memory() // (2 * room))
         may_fork = sys.platform == "linux" and not multiprocessing.current_process().daemon
-        if not self._helpers and self._reads_images and count > MOST_LONE_THREADS and may_fork:
+        needs_them = count > MOST_LONE_THREADS and not tasks.samples.reader.scales_with_threads
+        if not self._helpers and needs_them and may_fork:
             from colout_cli.runtime.helpers import Helpers
 
             self._helpers = Helpers(count, room, partial(torch.set_num_threads, 1))
@@ -82,7 +84,8 @@ class Prefetcher:
 
 def _batches_a_task(plan: Plan, assemble: Assembler) -> int:
     """How many batches to make as one: a small one takes more time in Python than in numpy."""
-    if assemble.recipe.per == "batch" or assemble.skip_bad or plan.samples.has_masks:
+    has_followers = any(field.follows_geometry for field in fields_of(plan.samples))
+    if assemble.batching.per == "batch" or assemble.skip_bad or has_followers:
         return 1
     if (plan.sizes == plan.shapes[0]).all() and (plan.shapes == plan.shapes[0]).all():
         return max(1, PIXELS_A_TASK // int(plan.pixels.max()))

@@ -1,10 +1,12 @@
 """A loader's place in its epochs, as it is kept in a checkpoint."""
 
 from collections.abc import Mapping
-from copy import deepcopy
 from typing import Any, NamedTuple
 
+import msgspec
+
 from colout_cli.errors import DataError
+from colout_cli.formats.record import StoredFingerprint, as_plain
 from colout_cli.jobs.fingerprint import Fingerprint
 
 VERSION = 1
@@ -39,25 +41,25 @@ class Position(NamedTuple):
 
 
 def write_state(position: Position, fingerprint: Fingerprint) -> dict[str, Any]:
-    return {"version": VERSION, **position._asdict(), **deepcopy(fingerprint.stored)}
+    return {"version": VERSION, **position._asdict(), **as_plain(fingerprint.stored)}
 
 
 def read_state(state: object, fingerprint: Fingerprint) -> Position:
     """The place that `state` holds, if a loader with this fingerprint wrote it."""
     if not isinstance(state, Mapping):
         raise TypeError(f"expected the dict that state_dict() gave, got {type(state).__name__}")
-    numbers: list[Any] = [state.get(name) for name in Position._fields]
-    position = Position(*numbers)
-    if (
-        state.get("version") != VERSION
-        or not all(isinstance(number, int) for number in numbers)
-        or not 0 <= position.done <= position.batches
-    ):
+    try:
+        position = msgspec.convert([state.get(name) for name in Position._fields], Position)
+        stored = msgspec.convert(state, StoredFingerprint)
+        is_valid = state.get("version") == VERSION and 0 <= position.done <= position.batches
+    except msgspec.ValidationError:
+        is_valid = False
+    if not is_valid:
         raise DataError(
             "This is not a state of BatchLoader, or a newer colout saved it.",
             f"Give what state_dict() returned. {_START_ANEW}",
         )
-    if difference := fingerprint.difference(state):
+    if difference := fingerprint.difference(stored):
         raise DataError(
             f"The loader's state was saved with {difference}.",
             f"Make the loader as it was made then. {_START_ANEW}",

@@ -1,17 +1,16 @@
 """The commands. Each imports its work when it runs, so that `--help` is quick."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from colout_cli.cli import options
-from colout_cli.cli.options import OUTPUT, READING, Display, option, switch
-from colout_cli.cli.plumbing import command
-from colout_cli.jobs.options import Run
-from colout_cli.pipeline.settings import Batching, Format, Settings
-from colout_cli.sources.options import ReadOptions
+from colout_cli.cli.command import Subset, command
+from colout_cli.options.batching import Batching
+from colout_cli.options.group import OUTPUT, READING, Flag
+from colout_cli.options.reading import ReadOptions
+from colout_cli.options.running import Display, RunOptions
+from colout_cli.options.settings import Format, Settings
 from colout_cli.version import __version__
 
 if TYPE_CHECKING:
@@ -23,10 +22,11 @@ SourcePath = Annotated[
         metavar="SOURCE", help="An image, a tensor file, a folder of either, or an earlier output."
     ),
 ]
-Processing = Annotated[Settings, options.processing]
-Reading = Annotated[ReadOptions, options.reading]
-Running = Annotated[Run, options.running]
-Showing = Annotated[Display, options.display]
+VALUE_OPTIONS = ("normalize", "mean", "std", "dtype")
+
+
+def output_flag(help: str, metavar: str) -> Flag:
+    return Flag(OUTPUT, help, metavar, short="-o")
 
 
 def examples(*lines: str) -> str:
@@ -71,34 +71,33 @@ def colout(
 @command
 def augment(
     source: SourcePath,
-    settings: Processing,
-    reading: Reading,
-    run: Running,
-    display: Showing,
-    output: Annotated[Path, options.output("The folder to write.", "DIR")] = Path("augmented"),
+    settings: Settings,
+    reading: ReadOptions,
+    run: RunOptions,
+    display: Display,
+    output: Annotated[Path, output_flag("The folder to write.", "DIR")] = Path("augmented"),
     format: Annotated[
         Format | None,
-        option(OUTPUT, "Default: images stay images; tensors and normalized values become shards."),
+        Flag(OUTPUT, "Default: images stay images; tensors and normalized values become shards."),
     ] = None,
     quality: Annotated[
         int | None,
-        option(
-            OUTPUT, "Of JPEG. Default: 95, and unchanged images are copied.", "N", min=1, max=100
+        Flag(
+            OUTPUT, "Of JPEG. Default: 95, and unchanged images are copied.", "N", least=1, most=100
         ),
     ] = None,
     shard_size: Annotated[
         int | None,
-        option(OUTPUT, "Samples a shard. Default: about 64 MB.", "N", min=1, max=1 << 31),
+        Flag(OUTPUT, "Samples a shard. Default: about 64 MB.", "N", least=1, most=1 << 31),
     ] = None,
 ) -> None:
     """Apply ColOut to a source, and write an image folder or shards."""
     from colout_cli.cli.progress import showing_progress
-    from colout_cli.jobs.augment import augment
+    from colout_cli.jobs.augment import augment, with_default_colout
     from colout_cli.jobs.job import Job
 
-    settings = replace(settings, colout=settings.colout is None)
     with showing_progress(display.quiet) as progress:
-        job = Job.open(source, output, reading, settings, replace(run, progress=progress))
+        job = Job.open(source, output, reading, with_default_colout(settings), run, progress)
         summary = augment(job, format, quality, shard_size)
     _show(summary, display)
 
@@ -115,13 +114,13 @@ def augment(
 def collate(
     *,
     source: SourcePath = Path("augmented"),
-    batching: Annotated[Batching, options.batching],
-    settings: Processing,
-    reading: Reading,
-    run: Running,
-    display: Showing,
+    batching: Batching,
+    settings: Settings,
+    reading: ReadOptions,
+    run: RunOptions,
+    display: Display,
     output: Annotated[
-        str | None, options.output("Default: batch.pt, or batches for several.", "PATH")
+        str | None, output_flag("Default: batch.pt, or batches for several.", "PATH")
     ] = None,
 ) -> None:
     """Stack a source into .pt batches; with --p-row or --p-col, ColOut too."""
@@ -130,10 +129,8 @@ def collate(
     from colout_cli.jobs.job import Job
 
     with showing_progress(display.quiet) as progress:
-        run = replace(run, progress=progress)
-        summary = collate(
-            Job.open(source, output_path(output, batching), reading, settings, run), batching
-        )
+        job = Job.open(source, output_path(output, batching), reading, settings, run, progress)
+        summary = collate(job, batching)
     _show(summary, display)
 
 
@@ -152,11 +149,10 @@ def inspect(
         list[Path],
         typer.Argument(metavar="PATH...", help="Any source or tensor file, checkpoints too."),
     ],
-    reading: Reading,
-    display: Showing,
-    check: Annotated[bool, switch(OUTPUT, "Exit 1 on any problem.", "--check")] = False,
-    workers: options.Workers = None,
-    cluster: options.Cluster = None,
+    reading: ReadOptions,
+    display: Display,
+    run: Annotated[RunOptions, Subset(only=("workers", "cluster"))],
+    check: Annotated[bool, Flag(OUTPUT, "Exit 1 on any problem.")] = False,
 ) -> None:
     """Report shapes, statistics and problems. No code from a file is run."""
     from colout_cli.cli.progress import showing_progress
@@ -164,13 +160,14 @@ def inspect(
     from colout_cli.cli.terminal import print_json
     from colout_cli.jobs.job import start_workers
     from colout_cli.reports.inspection import inspect
+    from colout_cli.reports.report import json_object
 
     with showing_progress(display.quiet) as progress:
-        pool = start_workers(Run(workers=workers, cluster=cluster, progress=progress))
-        reports = [inspect(path, reading, pool) for path in paths]
+        workers = start_workers(run, progress)
+        reports = [inspect(path, reading, workers) for path in paths]
     if display.json:
         for report in reports:
-            print_json(report)
+            print_json(report, json_object)
     else:
         print_reports(reports)
     if any(report.kind == "unreadable" or (check and report.problems) for report in reports):
@@ -184,15 +181,14 @@ def inspect(
 @command
 def preview(
     source: SourcePath,
-    settings: Annotated[Settings, options.shaping],
-    reading: Reading,
-    display: Showing,
-    output: Annotated[Path, options.output("The PNG file to write.", "FILE")] = Path("preview.png"),
+    settings: Annotated[Settings, Subset(without=("copies", "no_colout", *VALUE_OPTIONS))],
+    reading: ReadOptions,
+    run: Annotated[RunOptions, Subset(only=("skip_bad", "overwrite"))],
+    display: Display,
+    output: Annotated[Path, output_flag("The PNG file to write.", "FILE")] = Path("preview.png"),
     count: Annotated[
-        int, option(OUTPUT, "Samples to show, spread over the source.", "N", min=1, max=500)
+        int, Flag(OUTPUT, "Samples to show, spread over the source.", "N", least=1, most=500)
     ] = 24,
-    skip_bad: options.SkipBad = False,
-    overwrite: options.Overwrite = False,
 ) -> None:
     """Draw a contact sheet; with --p-row or --p-col, what ColOut drops."""
     from colout_cli.cli.progress import showing_progress
@@ -200,8 +196,7 @@ def preview(
     from colout_cli.jobs.preview import preview
 
     with showing_progress(display.quiet) as progress:
-        run = Run(overwrite=overwrite, skip_bad=skip_bad, progress=progress)
-        summary = preview(Job.open(source, output, reading, settings, run), count)
+        summary = preview(Job.open(source, output, reading, settings, run, progress), count)
     _show(summary, display)
 
 
@@ -220,39 +215,36 @@ def download(
         Literal["mnist", "fashion-mnist", "kmnist"],
         typer.Argument(metavar="DATASET", help="mnist, fashion-mnist or kmnist."),
     ] = "mnist",
-    display: Showing,
-    output: Annotated[Path, options.output("The folder that holds datasets.", "DIR")] = Path(
-        "data"
-    ),
-    split: Annotated[Literal["train", "test", "all"], option(OUTPUT, "Which to write.")] = "all",
+    display: Display,
+    output: Annotated[Path, output_flag("The folder that holds datasets.", "DIR")] = Path("data"),
+    split: Annotated[Literal["train", "test", "all"], Flag(OUTPUT, "Which to write.")] = "all",
     format: Annotated[
-        Literal["pt", "png"], option(OUTPUT, "Shards, or class folders of images.")
+        Literal["pt", "png"], Flag(OUTPUT, "Shards, or class folders of images.")
     ] = "pt",
-    resize: options.Resize = None,
+    settings: Annotated[Settings, Subset(only=("resize",))],
     mirror: Annotated[
         list[str] | None,
-        option(
+        Flag(
             READING, "Instead of the built-in mirrors. Repeat it to try several.", "URL_OR_FOLDER"
         ),
     ] = None,
     timeout: Annotated[
-        float, option(READING, "How long a mirror may stall.", "SECONDS", min=0.01, max=86400)
+        float, Flag(READING, "How long a mirror may stall.", "SECONDS", least=0.01, most=86400)
     ] = 15,
-    workers: options.Workers = None,
-    overwrite: options.Overwrite = False,
+    run: Annotated[RunOptions, Subset(only=("workers", "overwrite"))],
 ) -> None:
     """Fetch and verify MNIST or a relative, and write labelled shards."""
     from colout_cli.cli.progress import showing_progress
     from colout_cli.cli.terminal import console, plain, print_json
 
-    settings = Settings(resize=resize)
     with showing_progress(display.quiet) as progress:
         progress.start("Loading torch")
         from colout_cli.jobs.download import download
 
-        run = Run(workers=workers, overwrite=overwrite, progress=progress)
         splits = ["train", "test"] if split == "all" else [split]
-        result = download(dataset, output, splits, mirror or [], timeout, settings, format, run)
+        result = download(
+            dataset, output, splits, mirror or [], timeout, settings, format, run, progress
+        )
     if display.json:
         print_json(result)
         return

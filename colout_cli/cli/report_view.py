@@ -1,7 +1,7 @@
 """`inspect`'s reports, for a person to read."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from itertools import groupby
+from itertools import chain, groupby
 
 from rich.console import Console, RenderableType
 from rich.padding import Padding
@@ -17,12 +17,13 @@ from colout_cli.cli.terminal import (
     print_trimmed,
     shape_text,
     sparkline,
-    step_text,
 )
 from colout_cli.cli.tree_view import tree_footer, tree_lines
 from colout_cli.errors import counted, in_bytes, some
+from colout_cli.layout.splits import is_train
 from colout_cli.reports.report import Dataset, Finding, Report, Spread
-from colout_cli.sources.splits import is_train
+from colout_cli.steps import steps_in_words
+from colout_cli.steps.normalize import Normalize
 
 MOST_CLASSES = 12
 MOST_OF_A_KIND = 4
@@ -60,14 +61,11 @@ def _print_report(out: Console, report: Report, in_full: bool) -> None:
     if report.samples and in_full:
         _section(out, "Sizes", _sizes(report))
         _print_channels(out, report)
-        if report.classes and not report.splits:
-            _section(out, "Classes", _shares(report.classes, "{:,}".format))
-        if report.mask_classes:
-            _section(
-                out,
-                "Mask classes, by share of pixels",
-                _shares(report.mask_classes, "{:.1%}".format),
-            )
+        counts = {} if report.splits else _by_name(report, int)  # Splits show theirs side by side.
+        for title, values in counts.items():
+            _section(out, title.capitalize(), _bars(values, "{:,}".format))
+        for title, values in _by_name(report, float).items():
+            _section(out, title.capitalize(), _bars(values, "{:.1%}".format))
     if report.splits:
         _print_side_by_side(out, "Splits", list(report.splits.items()))
     out.print()
@@ -100,12 +98,14 @@ def _facts(report: Report, in_full: bool) -> Table:
         table.add_row("files", plain(f"{len(shapes):,}: {some(list(dict.fromkeys(shapes)))}"))
     if report.padding is not None and report.kind != "shards":
         table.add_row("padding", f"{report.padding:.1%}, left out of the statistics")
-    if report.unlabelled:
-        table.add_row("unlabelled", counted(report.unlabelled, "sample"))
-    if report.texts:
-        table.add_row("texts", f"{report.texts:,}")
+    for _, title, value in report.facts:
+        if isinstance(value, int) and value:
+            table.add_row(title, counted(value, "sample"))
+    if in_full and not report.structure:
+        for topic, reason in report.layout.items():
+            table.add_row(f"{topic} from", plain(reason))
     if report.steps:
-        table.add_row("steps", plain(" → ".join(map(step_text, report.steps))))
+        table.add_row("steps", plain(steps_in_words(report.steps)))
     if any(values.histogram_sampled for values in (*report.tensors, *report.channels)):
         table.add_row("~", Text("histogram from a sample; every number is exact", "dim"))
     return table
@@ -119,15 +119,20 @@ def _counts(counts: Mapping[str, int], template: str = "{1:,} {0}") -> str:
     )
 
 
+def _by_name(data: Dataset, kind: type) -> dict[str, Mapping[str, float]]:
+    """The facts that are counts by name (`int`) or shares by name (`float`), by their titles."""
+    tables = {title: value for _, title, value in data.facts if value and isinstance(value, dict)}
+    return {title: t for title, t in tables.items() if isinstance(next(iter(t.values())), kind)}
+
+
+def _spreads(data: Dataset) -> dict[str, Spread | None]:
+    own = {"height": data.height, "width": data.width, "aspect": data.aspect}
+    return own | {title: value for _, title, value in data.facts if isinstance(value, Spread)}
+
+
 def _sizes(data: Dataset) -> Table:
     table = _columns("", "min", "median", "max", "", right=range(1, 4))
-    spreads = {
-        "height": data.height,
-        "width": data.width,
-        "aspect": data.aspect,
-        "text length": data.text_length,
-    }
-    for name, spread in spreads.items():
+    for name, spread in _spreads(data).items():
         if spread:
             ends = (
                 number(x, 3 if name == "aspect" else 6)
@@ -156,13 +161,13 @@ def _print_channels(out: Console, report: Report) -> None:
     if (
         channels
         and len(means) == len(stds) == len(channels)
-        and not any(s["step"] == "normalize" for s in report.steps)
+        and not any(s["step"] == Normalize.name for s in report.steps)
     ):
         flags = Text.assemble("  ", (normalization_flags(means, stds), "green"))
         out.print(Text.assemble(flags, (f"  (of {train})" if train else "", "dim")), soft_wrap=True)
 
 
-def _shares(counts: Mapping[str, float], show: Callable[[float], str]) -> Table:
+def _bars(counts: Mapping[str, float], show: Callable[[float], str]) -> Table:
     """Bars in the classes' order; of too many, the largest and the smallest."""
     table, top = _columns("", "", "", right=range(1, 2)), max(counts.values()) or 1
     rows: list[tuple[str, float] | None] = list(counts.items())
@@ -199,8 +204,9 @@ def _compared(group: list[Dataset]) -> Iterator[tuple[str, list[str]]]:
     yield "samples", [f"{data.samples:,}" for data in group]
     yield "format", [_counts(data.formats) for data in group]
     yield "dtype", [_counts(data.dtypes) for data in group]
-    for name in ("height", "width", "aspect", "text_length"):
-        yield name.replace("_", " "), [span(getattr(data, name)) for data in group]
+    spreads = [_spreads(data) for data in group]
+    for title in dict.fromkeys(chain(*spreads)):
+        yield title, [span(each.get(title)) for each in spreads]
     for name in ("mean", "std", "min", "max"):
         yield (
             name,
@@ -208,13 +214,12 @@ def _compared(group: list[Dataset]) -> Iterator[tuple[str, list[str]]]:
         )
     paddings = [getattr(data, "padding", None) for data in group]
     yield "padding", [f"{share:.1%}" if share else "" for share in paddings]
-    classes = list(dict.fromkeys(name for data in group for name in data.classes))
-    yield (
-        "classes",
-        [f"{sum(map(bool, data.classes.values())):,}" if classes else "" for data in group],
-    )
-    for name in classes[:MOST_CLASSES]:
-        yield f"  {name}", [f"{data.classes.get(name, 0):,}" for data in group]
+    counted_facts = [_by_name(data, int) for data in group]
+    for title in dict.fromkeys(chain(*counted_facts)):
+        tables = [each.get(title, {}) for each in counted_facts]
+        yield title, [f"{sum(map(bool, table.values())):,}" for table in tables]
+        for name in list(dict.fromkeys(chain(*tables)))[:MOST_CLASSES]:
+            yield f"  {name}", [f"{table.get(name, 0):,}" for table in tables]
 
 
 def _print_findings(out: Console, report: Report) -> None:

@@ -11,10 +11,10 @@ from colout_cli.cli.terminal import (
     plain,
     print_trimmed,
     shape_text,
-    step_text,
 )
 from colout_cli.errors import counted, in_bytes, some
 from colout_cli.jobs.summary import Summary
+from colout_cli.steps import steps_in_words
 
 MOST_SKIPPED = 10
 _FILE_NOUNS = {"shards": "shard", "batches": "batch"}
@@ -60,7 +60,7 @@ def _facts(summary: Summary) -> Iterator[tuple[str, str]]:
     if summary.copies:
         yield "copies", f"{summary.copies:,} more"
     if summary.steps:
-        yield "steps", " → ".join(map(step_text, summary.steps))
+        yield "steps", steps_in_words(summary.steps)
     if summary.mean and summary.std:
         yield "normalized", normalization_flags(summary.mean, summary.std)
     yield "sizes", " to ".join(dict.fromkeys(map(shape_text, summary.sizes)))
@@ -94,7 +94,7 @@ def _left_out(summary: Summary) -> Iterator[tuple[str, str]]:
             f"{counted(summary.dropped, 'sample')} of a short last batch (--drop-last)",
         )
     for entry in summary.skipped[:MOST_SKIPPED]:
-        yield "left out", f"{entry['key']}: {entry['cause']}"
+        yield "left out", f"{entry.key}: {entry.cause}"
     if (more := len(summary.skipped) - MOST_SKIPPED) > 0:
         yield (
             "left out",

@@ -1,7 +1,7 @@
 """The two consoles, and what every rendering shares."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from typing import Any
 
@@ -9,7 +9,7 @@ from rich.console import Console, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from colout_cli.errors import printable
+from colout_cli.errors import ColoutError, printable
 
 BARS = "▁▂▃▄▅▆▇█"
 
@@ -23,15 +23,15 @@ def plain(value: object, style: str = "") -> Text:
     return Text(printable(str(value)), style)
 
 
-def print_json(result: Any) -> None:
-    print(json.dumps(asdict(result), default=str), flush=True)
+def print_json(result: Any, dict_factory: Callable[[Any], dict[str, Any]] = dict) -> None:
+    print(json.dumps(asdict(result, dict_factory=dict_factory), default=str), flush=True)
 
 
-def print_error(problem: str, fix: str = "") -> None:
+def print_error(error: ColoutError) -> None:
     errors = console(stderr=True)
-    first, *more = problem.split("\n  ")  # an indented list is the one thing that may span lines
+    first, *more = error.lines()
     errors.print(Text.assemble(("Error: ", "bold red"), plain(first)), soft_wrap=True)
-    for line in filter(None, [*(f"  {each}" for each in more), fix]):
+    for line in more:
         errors.print(plain(line), soft_wrap=True)
 
 
@@ -68,18 +68,6 @@ def number(value: float | None, digits: int = 4) -> str:
 
 def shape_text(shape: Sequence[int]) -> str:
     return "×".join(map(str, shape)) or "scalar"
-
-
-def step_text(step: dict[str, Any]) -> str:
-    name = step["step"]
-    if name == "colout":
-        copies = f", {step['copies']} copies" if step.get("copies", 1) != 1 else ""
-        per = ", per batch" if step.get("per") == "batch" else ""
-        return (
-            f"ColOut {step.get('p_row')}×{step.get('p_col')} (seed {step.get('seed')}{copies}{per})"
-        )
-    detail = step.get("size") or step.get("to") or step.get("preset") or ""
-    return f"{name.replace('_', ' ')} {detail}".strip()
 
 
 def normalization_flags(mean: Sequence[float], std: Sequence[float]) -> str:

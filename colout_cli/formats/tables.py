@@ -10,7 +10,7 @@ from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
-from colout_cli.errors import Unreadable, cause_of
+from colout_cli.errors import Unreadable
 from colout_cli.formats.atomic import writing
 
 TABLE_NAMES = ("metadata.csv", "metadata.tsv", "metadata.jsonl")
@@ -35,22 +35,17 @@ class Row(NamedTuple):
     text: str | None
 
 
-def read_text(path: Path | str, newline: str | None = None) -> str:
+def decode_text(data: bytes, name: str) -> str:
+    """UTF-8, with or without a byte order mark, and with any line ends."""
     try:
-        with open(path, encoding="utf-8-sig", newline=newline) as file:
-            return file.read()
+        return io.TextIOWrapper(io.BytesIO(data), "utf-8-sig").read()
     except UnicodeDecodeError:
-        raise Unreadable(str(path), "it is not UTF-8 text", "Save it as UTF-8.") from None
-    except OSError as error:
-        raise Unreadable(str(path), cause_of(error)) from None
+        raise Unreadable(name, "it is not UTF-8 text", "Save it as UTF-8.") from None
 
 
-def read_transcript(path: str) -> str:
-    return read_text(path).removesuffix("\n")
-
-
-def read_table(path: Path) -> list[Row]:
-    text = read_text(path)
+def decode_table(data: bytes, path: Path) -> list[Row]:
+    """The rows of a table. The suffix of its `path` tells JSON lines from CSV."""
+    text = decode_text(data, str(path))
     is_json = path.suffix.lower() in (".jsonl", ".ndjson", ".json")
     rows = []
     for line, cells in _json_records(text, path) if is_json else _csv_records(text, path):

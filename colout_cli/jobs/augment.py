@@ -1,15 +1,24 @@
 """`colout augment`."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from colout_cli.errors import UsageError
-from colout_cli.jobs.image_output import ImageOutput
+from colout_cli.jobs.image_product import ImageProduct
 from colout_cli.jobs.job import Job
+from colout_cli.jobs.produce import produce
 from colout_cli.jobs.summary import Summary
-from colout_cli.jobs.tensor_output import TensorOutput
+from colout_cli.jobs.tensor_product import TensorProduct
 from colout_cli.ops.arrays import is_float
+from colout_cli.options.batching import Batching
+from colout_cli.options.settings import DEFAULT_P, Format, Settings
 from colout_cli.pipeline.plan import check_memory, plan_shards
-from colout_cli.pipeline.settings import Batching, Format
+
+
+def with_default_colout(settings: Settings) -> Settings:
+    """`augment` runs ColOut without being asked, unless it is told not to or has `--like`."""
+    is_decided = settings.p_row is not None or settings.no_colout or settings.like
+    return settings if is_decided else replace(settings, p_row=DEFAULT_P)
 
 
 def augment(
@@ -18,21 +27,19 @@ def augment(
     _check_folder_name(job.output)
     if shard_size and format not in (None, "pt"):
         raise UsageError(f"--shard-size is for shards, and --format {format} writes images.")
-    if format is None and (shard_size or not job.source.is_images):
-        format = "pt"
-    recipe = job.recipe(uniform=None if format is None else format == "pt")
+    format = format or ("pt" if shard_size else job.source.reader.default_format)
+    job, recipe = job.resolved(uniform=None if format is None else format == "pt")
     if format == "pt" or (format is None and recipe.bands):
         plan = plan_shards(job.source, recipe, shard_size)
         check_memory(plan, job.workers.memory(), "Lower --shard-size, or shrink the images.")
-        return TensorOutput(job, "shards", plan, recipe, Batching()).write(
-            format="pt", shard_size=shard_size
-        )
-    if recipe.mean or recipe.measures or is_float(recipe.dtype or ""):
+        options = {"format": "pt", "shard_size": shard_size}
+        return produce(TensorProduct(job, "shards", plan, recipe, Batching(), options))
+    if is_float(recipe.dtype or ""):
         raise UsageError(
             f"Normalized or float values do not fit --format {format}.",
             "Leave out --format, which then writes shards.",
         )
-    return ImageOutput(job, recipe, format, quality).write()
+    return produce(ImageProduct(job, recipe, format, quality))
 
 
 def _check_folder_name(output: Path) -> None:

@@ -5,14 +5,16 @@ from dataclasses import replace
 from pathlib import Path
 
 from colout_cli.errors import UsageError
+from colout_cli.formats.images import is_image_name
+from colout_cli.formats.record import OutputKind
 from colout_cli.jobs.job import Job
+from colout_cli.jobs.produce import produce
 from colout_cli.jobs.summary import Summary
-from colout_cli.jobs.tensor_output import TensorOutput
-from colout_cli.pipeline.grouping import group
+from colout_cli.jobs.tensor_product import TensorProduct
+from colout_cli.options.batching import Batching
+from colout_cli.pipeline.grouping import group_into_batches
 from colout_cli.pipeline.plan import Plan, check_plan, plan_batches
 from colout_cli.pipeline.recipe import Recipe
-from colout_cli.pipeline.settings import Batching
-from colout_cli.sources.listing import is_image_name
 
 USUAL_BATCH_SIZE = 32
 
@@ -29,26 +31,28 @@ def output_path(given: str | None, batching: Batching) -> Path:
 
 
 def collate(job: Job, batching: Batching) -> Summary:
-    recipe = replace(job.recipe(uniform=True), per=batching.per)
+    job, recipe = job.resolved(uniform=True, batching=batching)
     plan = plan_batches(job.source, recipe, batching)
     check_plan(plan, recipe, batching, job.workers.memory())
-    output = TensorOutput(job, "batch" if batching.is_single else "batches", plan, recipe, batching)
-    _weigh_buckets(job.summary, plan, recipe, batching)
-    return output.write()
+    kind: OutputKind = "batch" if batching.is_single else "batches"
+    summary = produce(TensorProduct(job, kind, plan, recipe, batching, {}))
+    return _with_bucket_advice(summary, plan, recipe, batching)
 
 
-def _weigh_buckets(summary: Summary, plan: Plan, recipe: Recipe, batching: Batching) -> None:
-    """Tell what bucketed batches would save, if that is much."""
+def _with_bucket_advice(
+    summary: Summary, plan: Plan, recipe: Recipe, batching: Batching
+) -> Summary:
+    """Add how little padding bucketed batches would have, if they would save much."""
     if plan.order == "bucket" or plan.padding < 0.1:
-        return
+        return summary
     if batching.is_single:
         batching = replace(
             batching, batch_size=min(USUAL_BATCH_SIZE, max(2, len(plan.samples) // 4))
         )
     readable = plan.samples.readable.nonzero()[0]
-    groups = group(
-        plan.sizes[readable], plan.samples[readable].names(), batching, "bucket", recipe.draws
-    )
+    sizes, keys = plan.sizes[readable], plan.samples[readable].output_keys()
+    groups = group_into_batches(sizes, keys, batching, "bucket", recipe.draws)
     padding = plan.regrouped([readable[positions] for positions in groups], batching).padding
-    if padding < plan.padding * 0.75:
-        summary.bucketed_padding, summary.bucketed_batch_size = padding, batching.batch_size
+    if padding >= plan.padding * 0.75:
+        return summary
+    return replace(summary, bucketed_padding=padding, bucketed_batch_size=batching.batch_size)

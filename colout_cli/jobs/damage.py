@@ -3,6 +3,7 @@
 A power cut leaves files empty, cut off, or with runs of zeros.
 """
 
+import io
 import json
 import os
 from pathlib import Path
@@ -11,9 +12,17 @@ from typing import Literal
 import numpy as np
 
 from colout_cli.errors import Unreadable
-from colout_cli.formats.images import png, read_header, read_image
-from colout_cli.formats.tensors import LeftUnopened, is_mapped_zip, load_tensors, verify_checksums
-from colout_cli.sources.options import MAX_IMAGE_PIXELS
+from colout_cli.formats.images import decode_header, decode_image, is_image_name, png
+from colout_cli.formats.tensors import (
+    LeftUnopened,
+    is_uncompressed_zip,
+    load_tensors,
+    verify_checksums,
+)
+from colout_cli.options.reading import MAX_IMAGE_PIXELS
+
+Verdict = Literal["sound", "damaged", "doubtful"]
+"""A doubtful file can be read but looks damaged, which `is_damaged_copy` can settle."""
 
 SECTOR = 512
 _ZEROS = bytes(16)
@@ -22,7 +31,7 @@ _CHUNK = 1 << 24
 
 
 def content(path: str | Path) -> bytes:
-    """Empty for a missing file. Other errors pass: a file that may not be read is not damaged."""
+    """The bytes, or none for a missing file. A file that may not be read is not damaged."""
     try:
         with open(path, "rb", buffering=0) as file:
             return file.read()
@@ -33,10 +42,11 @@ def content(path: str | Path) -> bytes:
 def is_sound_tensor_file(path: Path) -> bool:
     if not path.exists():
         return False
-    is_mapped = is_mapped_zip(path)
+    with path.open("rb") as file:
+        has_checksums = is_uncompressed_zip(file)
     try:
         verify_checksums(path)
-        if not is_mapped:  # Otherwise the checksums say it all, and torch need not be loaded.
+        if not has_checksums:  # Otherwise the checksums say it all, and torch need not be loaded.
             load_tensors(path, keep=False)
     except Unreadable as error:
         return isinstance(error, LeftUnopened)
@@ -54,8 +64,17 @@ def is_sound_table(path: Path) -> bool:
     return bool(data) and bytes(4) not in data
 
 
-def check_image(path: str) -> Literal["sound", "damaged", "doubtful"]:
-    """A doubtful file decodes but looks damaged, which `is_damaged_copy` can settle."""
+def check_output_file(path: str) -> Verdict:
+    """Check an image, or the text file of a field. Such a text may rightly be empty."""
+    if is_image_name(path):
+        return check_image(path)
+    data = content(path)
+    if b"\0" in data or not os.path.exists(path):
+        return "damaged"
+    return "sound" if data else "doubtful"
+
+
+def check_image(path: str) -> Verdict:
     data = content(path)
     is_png = data.startswith(png.START)
     if not data:
@@ -63,17 +82,17 @@ def check_image(path: str) -> Literal["sound", "damaged", "doubtful"]:
     if is_png and png.has_right_checksums(data):
         return "sound"
     try:
-        height, width = read_header(path).size
+        height, width = decode_header(io.BytesIO(data), path).size
         if height * width <= MAX_IMAGE_PIXELS:
-            read_image(path)
+            decode_image(data, path)
     except Unreadable:
         return "damaged"
     return "doubtful" if is_png or _ZEROS in data else "sound"
 
 
 def is_damaged_copy(found: bytes, made: bytes) -> bool:
-    """Whether a doubtful image is what colout `made`, damaged, and not an edit of it."""
-    if found == made or found.startswith(png.START):
+    """Whether a doubtful file is what colout `made`, damaged, and not an edit of it."""
+    if found == made or not found or found.startswith(png.START):
         return found != made
     if len(found) != len(made):
         return False

@@ -2,7 +2,7 @@
 
 import gzip
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from torchvision import datasets
@@ -12,10 +12,11 @@ from colout_cli.jobs.augment import augment
 from colout_cli.jobs.fetch import Mirrors
 from colout_cli.jobs.guards import exclusive
 from colout_cli.jobs.job import Job
-from colout_cli.jobs.options import Run
 from colout_cli.jobs.summary import Summary
-from colout_cli.pipeline.settings import Format, Settings
-from colout_cli.sources.options import ReadOptions
+from colout_cli.options.reading import ReadOptions
+from colout_cli.options.running import RunOptions
+from colout_cli.options.settings import Format, Settings
+from colout_cli.runtime.progress import Progress
 
 DATASETS = {
     "mnist": datasets.MNIST,
@@ -41,25 +42,30 @@ def download(
     timeout: float,
     settings: Settings,
     format: Format,
-    run: Run,
+    run: RunOptions,
+    progress: Progress,
 ) -> Download:
     dataset = DATASETS[name]
     folder = root / dataset.__name__
     result = Download(str(folder / "raw"), [], {})
-    places = Mirrors(mirrors or dataset.mirrors, timeout, run.progress)
+    places = Mirrors(mirrors or dataset.mirrors, timeout, progress)
     checksums = dict(dataset.resources)
     with exclusive(folder, folder / "raw" / ".colout-lock"):
         clear_temporaries(folder / "raw")
-        for archive, md5 in checksums.items():  # torchvision wants all four, for either split
+        for archive, md5 in checksums.items():  # Torchvision needs all four, for either split.
             if places.fetch(folder / "raw" / archive, md5):
                 result.fetched.append(archive)
             _unpack(folder / "raw" / archive)
     for split in splits:
         images = folder / "raw" / f"{PREFIXES[split]}-images-idx3-ubyte"
-        job = Job.open(images, folder / split, ReadOptions(), settings, run)
-        job.source.classes = [_plain_name(each) for each in dataset.classes]
-        job.source.stamps = [md5.encode() for md5 in checksums.values()]  # a repair changes nothing
-        result.splits[split] = augment(job, format, None, None)
+        job = Job.open(images, folder / split, ReadOptions(), settings, run, progress)
+        source = replace(
+            job.source,
+            classes=tuple(map(_plain_name, dataset.classes)),
+            # With checksums in place of times, a repaired archive is still the same input.
+            stamps="".join(checksums.values()).encode(),
+        )
+        result.splits[split] = augment(replace(job, source=source), format, None, None)
     return result
 
 

@@ -58,10 +58,10 @@ class Mirrors:
                     file.write(data)
                 self.places.sort(key=lambda each: each in failures)  # the next file need not wait
                 return True
-        listed = "".join(f"\n  {place}: {failure}" for place, failure in failures.items())
         raise ColoutError(
-            f"No mirror gave {path.name}:{listed}",
+            f"No mirror gave {path.name}:",
             "Try again later, or put the .gz files into a folder and give it as --mirror FOLDER.",
+            [f"{place}: {failure}" for place, failure in failures.items()],
         )
 
     def _seconds_until_ready(self, place: str) -> float:

@@ -1,17 +1,18 @@
 """An output that is a single file, which holds its own fingerprint."""
 
 import os
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from colout_cli.errors import DataError
 from colout_cli.formats.atomic import TEMPORARY_SUFFIX, clear_temporaries, hidden_prefix
+from colout_cli.formats.record import Record
 from colout_cli.jobs.damage import is_remnant
 from colout_cli.jobs.fingerprint import Fingerprint
 from colout_cli.jobs.guards import ELSEWHERE, exclusive
+from colout_cli.jobs.job import Job
+from colout_cli.jobs.produce import Existing, Outcome
 
 _OWN_STARTS = (b"", b"\0\0", b"PK", b"\x89P")
 """How a batch or a preview can start, also after a power cut."""
@@ -19,53 +20,59 @@ _OWN_STARTS = (b"", b"\0\0", b"PK", b"\x89P")
 
 @dataclass(frozen=True)
 class FileOutput:
-    path: Path
+    job: Job
     fingerprint: Fingerprint
-    overwrite: bool
-    read_fingerprint: Callable[[Path], dict[str, Any] | None]
-    """That of an existing file; None if it has none, or is too damaged to tell."""
+    read_record: Callable[[Path], Record | None]
+    """It gives None for a file that has no record, or is too damaged to tell."""
     is_sound: Callable[[Path], bool]
 
-    def is_current(self) -> bool:
-        """Whether there is nothing to do; raises if the file may not be replaced."""
-        return self._is_known_as_ours() and not self.overwrite and self.is_sound(self.path)
+    def existing(self) -> Existing:
+        path, record = self.job.output, self._own_record()
+        if record and not self.job.run.overwrite and self.is_sound(path):
+            return Existing(record, {path.name}, path.stat().st_size)
+        return Existing()
 
-    @contextmanager
-    def writing(self) -> Iterator[Path]:
-        """The path to write the file to."""
-        folder, name = self.path.parent, self.path.name
-        with exclusive(self.path, folder / f"{hidden_prefix(name)}colout-lock"):
+    def tidy(self) -> None:
+        """Nothing is due, since the folder around a single file is the user's."""
+
+    def write(self, record: Record, fill: Callable[[Path], Outcome]) -> Outcome:
+        path = self.job.output
+        folder, name = path.parent, path.name
+        with exclusive(path, folder / f"{hidden_prefix(name)}colout-lock"):
             clear_temporaries(folder, name)
-            if self._is_known_as_ours() or not self.path.exists():
-                yield self.path
-                return
+            self.job.workers.require(folder)
+            if self._own_record() or not path.exists():
+                return fill(path.absolute())
             # Only the new file can show that the damaged one was ours.
             trial = folder / f"{hidden_prefix(name)}new{TEMPORARY_SUFFIX}"
             try:
-                yield trial
-                if trial.exists():
-                    if not is_remnant(self.path, trial):
-                        raise self._not_ours()
-                    trial.replace(self.path)
+                outcome = fill(trial.absolute())
+                if not is_remnant(path, trial):
+                    raise self._not_ours()
+                trial.replace(path)
+                return outcome
             finally:
                 trial.unlink(missing_ok=True)
 
-    def _is_known_as_ours(self) -> bool:
-        """False for no file, and for a damaged one that may be ours. Raises for the user's."""
-        if not os.path.lexists(self.path):
-            return False
-        if not self.path.is_file():
+    def _own_record(self) -> Record | None:
+        """None if there is no file, or a damaged one that may be ours. The user's file raises."""
+        path = self.job.output
+        if not os.path.lexists(path):
+            return None
+        if not path.is_file():
             raise self._not_ours()
-        if (old := self.read_fingerprint(self.path)) is None:
-            with self.path.open("rb") as file:
-                if file.read(2) not in _OWN_STARTS or self.is_sound(self.path):
-                    raise self._not_ours()
-        elif not self.overwrite:
-            self.fingerprint.require(self.path, old)
-        return old is not None
+        if (record := self.read_record(path)) and record.fingerprint:
+            if not self.job.run.overwrite:
+                self.fingerprint.require(path, record.fingerprint)
+            return record
+        with path.open("rb") as file:
+            if file.read(2) not in _OWN_STARTS or self.is_sound(path):
+                raise self._not_ours()
+        return None
 
     def _not_ours(self) -> DataError:
         return DataError(
-            f"{self.path} exists, and is damaged or not colout's own, so it is never replaced.",
+            f"{self.job.output} exists, and is damaged or not colout's own, so it is never "
+            "replaced.",
             ELSEWHERE,
         )

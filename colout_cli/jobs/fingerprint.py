@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -9,36 +10,52 @@ from typing import Any
 import xxhash
 
 from colout_cli.errors import DataError
+from colout_cli.fields import FIELDS
+from colout_cli.formats.record import StoredFingerprint, as_plain
+from colout_cli.options.batching import DEFAULT_MASK_PAD_VALUE, PADDING_OPTIONS, Batching
+from colout_cli.options.reading import ReadOptions
+from colout_cli.options.settings import Settings
+from colout_cli.options.values import flag
 from colout_cli.pipeline.plan import Plan
-from colout_cli.pipeline.recipe import BANDS, Recipe
-from colout_cli.pipeline.settings import PRESETS, Batching, Settings, flag
-from colout_cli.sources.content import content_digest
-from colout_cli.sources.options import ReadOptions
-from colout_cli.sources.samples import Source, distinct
+from colout_cli.pipeline.recipe import Recipe
+from colout_cli.samples.content import content_digest
+from colout_cli.samples.table import Samples
+from colout_cli.sources.source import Source
+from colout_cli.steps import STEPS
+from colout_cli.steps.truncate import Truncate
 
 DEFAULT_QUALITY = 95
 
 
 @dataclass(frozen=True)
-class Options:
-    """Options as they were `given`, and the values that mean the same as not giving them."""
+class OutputOptions:
+    """The options of one kind of output."""
 
-    given: dict[str, Any]
-    defaults: dict[str, Any] = field(default_factory=dict)
+    given: Mapping[str, Any]
+    defaults: Mapping[str, Any] = field(default_factory=dict)
+    """The values that mean the same as not giving the option."""
 
 
-def batching_options(batching: Batching, plan: Plan) -> Options:
-    defaults = {"pad_side": "end", "pad_value": 0, "pad_multiple": 1, "mask_pad_value": 255}
-    return Options(asdict(batching), defaults | {"order": plan.default_order})
+def batching_options(
+    batching: Batching, plan: Plan, more: Mapping[str, object] | None = None
+) -> OutputOptions:
+    defaults = {
+        "pad_side": "end",
+        "pad_value": 0,
+        "pad_multiple": 1,
+        "mask_pad_value": DEFAULT_MASK_PAD_VALUE,
+        "order": plan.default_order,
+    }
+    return OutputOptions({**asdict(batching), **(more or {})}, defaults)
 
 
 @dataclass(frozen=True)
 class Fingerprint:
     """It holds no paths, and nothing that cannot change the result."""
 
-    stored: dict[str, Any]
-    """What is saved: the `settings`, and digests of the `inputs` and of their sampled `content`."""
-    defaults: dict[str, Any]
+    stored: StoredFingerprint
+    defaults: Mapping[str, Any]
+    samples: Samples
     bands: int
     """The images' channels before they are normalized."""
 
@@ -49,53 +66,47 @@ class Fingerprint:
         reading: ReadOptions,
         settings: Settings,
         recipe: Recipe,
-        options: Options,
+        options: OutputOptions,
         times: bool = True,
     ) -> "Fingerprint":
         """With `times`, a file that was modified later is another input, whatever it holds."""
-        p_row, p_col = settings.shares or (None, None)
-        like = settings.like and _digest([recipe.steps(), recipe.bands, recipe.dtype])
-        chosen = asdict(settings) | {"p_row": p_row, "p_col": p_col, "colout": None, "like": like}
+        chosen = asdict(settings) | {
+            "no_colout": None,
+            "like": settings.like and _inherited(recipe),
+        }
         chosen |= {"tensor": reading.tensor, "layout": reading.layout, **options.given}
         given = {
             k: value for k, value in chosen.items() if value is not None and value is not False
         }
         samples = source.samples
-        columns = (samples.keys, samples.labels, samples.texts, samples.readable)
-        stamps = b"".join(source.stamps) if times else samples.sizes.astype("<i8").tobytes()
-        inputs = [source.classes, source.record, stamps.hex(), *(c.tolist() for c in columns)]
-        stored = {
-            "settings": json.loads(json.dumps(given)),
-            "inputs": _digest(inputs),
-            "content": content_digest(source),
-        }
-        defaults = options.defaults | ({} if like else _defaults(source, settings))
-        return cls(stored, defaults, BANDS.get(recipe.channels or "") or int(samples.bands.max()))
+        stamps = source.stamps if times else samples.sizes.astype("<i8").tobytes()
+        inputs = [source.classes, as_plain(source.record), stamps.hex(), samples.keys.tolist()]
+        inputs += [part for each in FIELDS for part in each.for_fingerprint(samples)]
+        inputs.append(samples.readable.tolist())
+        stored = StoredFingerprint(as_plain(given), _digest(inputs), content_digest(samples))
+        return cls(stored, options.defaults, samples, recipe.most_bands(samples))
 
-    def difference(self, old: Mapping[str, Any]) -> str:
+    def difference(self, old: StoredFingerprint) -> str:
         """In words, how a stored fingerprint differs from this one. Empty if it does not."""
-        before, now = old.get("settings"), self.stored["settings"]
-        before = before if isinstance(before, dict) else {}
-        defaults = self.defaults
-        if "content" not in old:  # Version 0.1.0 sampled none, and always stored a quality.
-            defaults = defaults | {"quality": DEFAULT_QUALITY}
-        meant, means = (self._meaning(each, defaults) for each in (before, now))
+        new, defaults = self.stored, self.defaults
+        if not old.content:  # Version 0.1.0 sampled none, and always stored a quality.
+            defaults = {**defaults, "quality": DEFAULT_QUALITY}
+        before, now = (self._in_standard_form(each.settings, defaults) for each in (old, new))
         changes = [
-            f"{flag(name)} was {_shown(meant.get(name, before.get(name)))} "
-            f"and is now {_shown(means.get(name, now.get(name)))}"
-            for name in {**meant, **means}
-            if meant.get(name) != means.get(name)
+            f"{flag(name)} was {_shown(before.get(name, old.settings.get(name)))} "
+            f"and is now {_shown(now.get(name, new.settings.get(name)))}"
+            for name in {**before, **now}
+            if before.get(name) != now.get(name)
         ]
         reasons = [f"other settings ({'; '.join(changes)})"] if changes else []
-        content = self.stored["content"]
-        if old.get("inputs") != self.stored["inputs"] or old.get("content", content) != content:
+        if old.inputs != new.inputs or (old.content and old.content != new.content):
             reasons.append("other inputs (the source's readable files, labels or texts differ)")
         return " and ".join(reasons)
 
-    def matches(self, old: Mapping[str, Any]) -> bool:
+    def matches(self, old: StoredFingerprint) -> bool:
         return not self.difference(old)
 
-    def require(self, path: Path, old: Mapping[str, Any]) -> None:
+    def require(self, path: Path, old: StoredFingerprint) -> None:
         """Refuse to replace the output `path` if it has another fingerprint."""
         if difference := self.difference(old):
             raise DataError(
@@ -103,28 +114,28 @@ class Fingerprint:
                 "Add --overwrite to replace it, or choose another -o.",
             )
 
-    def _meaning(self, settings: dict[str, Any], defaults: dict[str, Any]) -> dict[str, Any]:
-        """The settings with one spelling for each meaning."""
-        result = dict(settings)
-        for name in result.keys() & {"resize", "crop", "pad_to", "layout"}:
-            result[name] = str(result[name]).lower().replace("×", "x")
-        if result.get("crop", "").isdecimal():
-            result["crop"] = "{0}x{0}".format(result["crop"])
-        for name in result.keys() & {"mean", "std"}:
-            if isinstance(result[name], list) and len(result[name]) == 1:
-                result[name] = result[name] * self.bands
-        for preset, pair in PRESETS.items():
-            values = [each * self.bands if len(each) == 1 else each for each in pair]
-            if [result.get("mean"), result.get("std")] == values:
-                result |= {"normalize": preset, "mean": None, "std": None}
-        # Each option for padding turns padding on.
-        result["pad"] = any(name.startswith("pad") for name in result) or None
-        return {k: value for k, value in result.items() if value not in (None, defaults.get(k))}
+    def _in_standard_form(
+        self, stored: Mapping[str, Any], defaults: Mapping[str, Any]
+    ) -> dict[str, Any]:
+        """The options, with one spelling for each meaning and without those that change nothing."""
+        options = dict(stored)
+        for group in (Settings, Batching, ReadOptions):
+            for name, option in group.options().items():
+                if name in options and option.flag.parse:  # Version 0.1.0 stored them as typed.
+                    with suppress(ValueError):
+                        options[name] = option.parse(options[name])
+        for kind in STEPS:
+            with suppress(TypeError):  # A value of the wrong type stays, and thus differs.
+                options |= kind.standard_options(options, self.samples, self.bands)
+        options["pad"] = any(name in options for name in PADDING_OPTIONS) or None
+        return {k: value for k, value in options.items() if value not in (None, defaults.get(k))}
 
 
-def _defaults(source: Source, settings: Settings) -> dict[str, Any]:
-    dtypes = ["float32"] if settings.normalize or settings.mean else distinct(source.samples.dtypes)
-    return {"channels": "auto", "dtype": dtypes[0] if len(dtypes) == 1 else None}
+def _inherited(recipe: Recipe) -> str:
+    """`--like` counts by the steps that it led to, and not by the path of its model."""
+    # Fingerprints of version 0.1.0 have the truncation only among their options.
+    entries = [step.entry() for step in recipe.steps if not isinstance(step, Truncate)]
+    return _digest([entries, recipe.bands, recipe.dtype])
 
 
 def _shown(value: object) -> str:

@@ -6,38 +6,43 @@ import re
 import shutil
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 
 from colout_cli.errors import DataError, Unreadable, some
 from colout_cli.formats.atomic import TEMPORARY_SUFFIX, cannot_write, clear_temporaries
-from colout_cli.formats.images import read_header
-from colout_cli.formats.images.png import SHEET
-from colout_cli.formats.schema import MANIFEST, LostManifest, Manifest
+from colout_cli.formats.images import decode_header, is_image_name
+from colout_cli.formats.images.png import PREVIEW
+from colout_cli.formats.manifest import MANIFEST, LostManifest, Manifest
+from colout_cli.formats.record import Record
+from colout_cli.formats.storage import lies_in
 from colout_cli.jobs.fingerprint import Fingerprint
 from colout_cli.jobs.guards import ELSEWHERE, busy, exclusive
-from colout_cli.sources.listing import Listing, is_image_name, lies_in
+from colout_cli.jobs.job import Job
+from colout_cli.jobs.produce import Existing, Outcome
+from colout_cli.samples.listing import Walk
 
 STAGING = ".colout-next"
 """Where a replacement grows, inside the output, until it is whole."""
 
 
 @dataclass(frozen=True)
-class Found:
-    """What earlier runs have left."""
+class _Manifests:
+    """The manifests that earlier runs have left."""
 
     old: Manifest | None
     staged: Manifest | None
-    """That of a replacement which this run can go on with."""
+    """The manifest of a replacement that this run can go on with."""
     is_lost: bool
     """Whether a power cut has destroyed the manifest."""
 
 
 @dataclass(frozen=True)
-class Work:
+class _Work:
     """What this run has to do."""
 
-    found: Found
+    found: _Manifests
     folder: Path
     """Where it writes: the output itself, or the staging folder in it."""
     sound: set[str]
@@ -48,46 +53,36 @@ class Work:
 
 @dataclass(frozen=True)
 class FolderOutput:
-    path: Path
-    files: list[str]
+    job: Job
     fingerprint: Fingerprint
-    overwrite: bool
-    inside_source: bool
+    files: list[str]
     find_sound: Callable[[Path], set[str]]
-    """Which of the files are in a folder, and undamaged."""
+    """It tells which of the files are in a folder, and undamaged."""
+    class_folders: dict[str, int] = field(default_factory=dict)
 
-    def work(self) -> Work:
-        """Raises if the files may not be written."""
-        if os.path.lexists(self.path) and not self.path.is_dir():
-            raise DataError(f"{self.path} is a file, and this output is a folder.", ELSEWHERE)
-        found = self._find()
-        old, staged = found.old, found.staged
-        if old is None and not found.is_lost:
-            self._check_names([])
-            self._check_unused()
-            return Work(found, self.path, set())
-        if found.is_lost:
-            self._check_no_others()
-        if old and not self.overwrite:
-            self.fingerprint.require(self.path, old.fingerprint)
-        work = Work(found, self.path / STAGING, set())
-        if old and self._continues(old) and (old.complete or not (staged and staged.complete)):
-            work = Work(found, self.path, self.find_sound(self.path))
-            if old.complete and work.sound.issuperset(old.files):
-                return replace(work, finished=old)
-        elif staged:
-            work = replace(work, sound=self.find_sound(work.folder))
-        self._check_names(old.files if old else self.files)
-        return work
+    @property
+    def path(self) -> Path:
+        return self.job.output
 
-    def damaged(self, work: Work) -> list[str]:
-        """The files that are there, but that the run writes again."""
-        due = (name for name in self.files if name not in work.sound)
+    @property
+    def overwrite(self) -> bool:
+        return self.job.run.overwrite
+
+    @cached_property
+    def inside_source(self) -> bool:
+        return lies_in(self.path, self.job.source.path)
+
+    def existing(self) -> Existing:
+        work = self._work
+        sound = set(work.finished.files) if work.finished else work.sound
+        size = sum(os.path.getsize(f"{work.folder}/{name}") for name in sound)
+        if work.finished:
+            return Existing(work.finished.record, sound, size)
         is_resumed = work.found.old and work.folder == self.path
-        return [name for name in due if os.path.exists(f"{self.path}/{name}")] if is_resumed else []
+        due = (name for name in self.files if name not in sound) if is_resumed else ()
+        return Existing(None, sound, size, [n for n in due if os.path.exists(f"{self.path}/{n}")])
 
     def tidy(self) -> None:
-        """Remove what a run left that was killed at its very end, or while replacing this one."""
         if any(
             n.startswith(".colout") or n.endswith(TEMPORARY_SUFFIX) for n in _entries(self.path)
         ):
@@ -95,26 +90,36 @@ class FolderOutput:
                 shutil.rmtree(self.path / STAGING, ignore_errors=True)
                 clear_temporaries(self.path)
 
-    @contextmanager
-    def writing(self, work: Work, manifest: Manifest) -> Iterator[None]:
-        """The block writes what is not sound into `work.folder`, and may amend the manifest.
-
-        An earlier result stays whole until its replacement is.
-        """
-        existed, staging = self.path.exists(), self.path / STAGING
+    def write(self, record: Record, fill: Callable[[Path], Outcome]) -> Outcome:
+        """An earlier result stays whole until its replacement is."""
+        work, existed, staging = self._work, self.path.exists(), self.path / STAGING
+        manifest = Manifest(
+            record=record,
+            complete=False,
+            fingerprint=self.fingerprint.stored,
+            folders=self.class_folders,
+            inside_source=self.inside_source,
+            origins=self.job.source.origins_for(self.path),
+            files=self.files,
+        )
         try:
             with self._lock():
                 if self._find() != work.found:
                     raise busy(self.path)
                 if work.found.staged is None:
                     shutil.rmtree(staging, ignore_errors=True)
-                with _filling(work.folder, manifest):
-                    yield
+                with _marked_unfinished(work.folder, manifest):
+                    self.job.workers.require(work.folder)
+                    outcome = fill(work.folder.absolute())
+                files = [name for name in self.files if name not in outcome.absent]
+                manifest = replace(manifest, record=outcome.record, complete=True, files=files)
+                manifest.write(work.folder)
                 if work.found.is_lost and not self.overwrite:
-                    self._check_equal(manifest.files)
+                    self._check_equal(files)
                 if work.folder == staging:
                     self._swap(work.found.old or manifest, manifest)
                 shutil.rmtree(staging, ignore_errors=True)
+                return outcome
         except OSError as error:
             raise cannot_write(error.filename or self.path, error) from None
         finally:
@@ -122,21 +127,52 @@ class FolderOutput:
                 with suppress(OSError):
                     folder.rmdir()
 
-    def _find(self) -> Found:
+    @cached_property
+    def _work(self) -> _Work:
+        """It raises if the files may not be written."""
+        if os.path.lexists(self.path) and not self.path.is_dir():
+            raise DataError(f"{self.path} is a file, and this output is a folder.", ELSEWHERE)
+        found = self._find()
+        old, staged = found.old, found.staged
+        if old is None and not found.is_lost:
+            self._check_names([])
+            self._check_unused()
+            return _Work(found, self.path, set())
+        if found.is_lost:
+            self._check_no_others()
+        if old and not self.overwrite:
+            self.fingerprint.require(self.path, old.fingerprint)
+        work = _Work(found, self.path / STAGING, set())
+        if old and self._continues(old) and (old.complete or not (staged and staged.complete)):
+            work = _Work(found, self.path, self._sound_in(self.path))
+            if old.complete and work.sound.issuperset(old.files):
+                return replace(work, finished=old)
+        elif staged:
+            work = replace(work, sound=self._sound_in(work.folder))
+        self._check_names(old.files if old else self.files)
+        return work
+
+    def _sound_in(self, folder: Path) -> set[str]:
+        self.job.workers.require(folder)
+        return self.find_sound(folder.absolute())
+
+    def _find(self) -> _Manifests:
         staged = None
         with suppress(LostManifest):
             staged = Manifest.read(self.path / STAGING)
         if staged and not self.fingerprint.matches(staged.fingerprint):
             staged = None
         try:
-            return Found(Manifest.read(self.path), staged, is_lost=False)
+            return _Manifests(Manifest.read(self.path), staged, is_lost=False)
         except LostManifest:
-            return Found(None, staged, is_lost=True)
+            return _Manifests(None, staged, is_lost=True)
 
     def _continues(self, old: Manifest) -> bool:
+        """Whether this run keeps the files of the `old` one, and does not replace them."""
         return self.fingerprint.matches(old.fingerprint) and not (old.complete and self.overwrite)
 
     def _check_unused(self) -> None:
+        """Refuse a folder that has no manifest and holds the user's files."""
         present = [name for name in _entries(self.path) if not name.startswith(".")]
         if present and (self.inside_source or not self.overwrite):
             beside = "" if self.inside_source else ", or add --overwrite to write beside them"
@@ -163,7 +199,7 @@ class FolderOutput:
     def _check_no_others(self) -> None:
         """Without a manifest, an earlier run's other files could not be removed, and would stay."""
         planned = set(self.files)
-        others = [name for name in Listing(self.path, reads_manifests=False) if name not in planned]
+        others = [name for name in Walk(self.path, reads_manifests=False) if name not in planned]
         if others := [name for name in others if _may_be_of_a_run(self.path / name)]:
             raise DataError(
                 f"{self.path / MANIFEST} is damaged, and the folder holds files that this command "
@@ -173,7 +209,7 @@ class FolderOutput:
 
     def _check_equal(self, files: list[str]) -> None:
         """Without a manifest, only the files can show that this same command made them."""
-        sound, staging = self.find_sound(self.path), self.path / STAGING
+        sound, staging = self._sound_in(self.path), self.path / STAGING
         for name in files:
             if name in sound and not filecmp.cmp(self.path / name, staging / name, shallow=False):
                 shutil.rmtree(staging, ignore_errors=True)
@@ -187,7 +223,7 @@ class FolderOutput:
         """Put the staged files in place. If this is killed, the same command ends it."""
         replace(old, complete=False).write(self.path)
         folders = [f for f in _folders(self.path, old.files) if lies_in(f, self.path)]
-        inside = set(folders)  # a linked folder leads to files that are not ours
+        inside = set(folders)  # A linked folder leads to files that are not ours.
         for file in (self.path / name for name in old.files):
             if file.parent in inside:
                 file.unlink(missing_ok=True)
@@ -206,8 +242,8 @@ class FolderOutput:
 
 
 @contextmanager
-def _filling(root: Path, manifest: Manifest) -> Iterator[None]:
-    """Keep `root` marked as unfinished while the block runs."""
+def _marked_unfinished(root: Path, manifest: Manifest) -> Iterator[None]:
+    """Write the unfinished `manifest` and make its folders, for the block to fill."""
     planned, folders = manifest.files, _folders(root, manifest.files)
     root.mkdir(exist_ok=True)
     manifest.write(root)
@@ -219,19 +255,18 @@ def _filling(root: Path, manifest: Manifest) -> Iterator[None]:
     except BaseException:
         _prune(folders)
         if not any(os.path.exists(f"{root}/{name}") for name in planned):
-            (root / MANIFEST).unlink()  # nothing to resume, so other settings need no --overwrite
+            # There is nothing to resume, so other settings should not need --overwrite.
+            (root / MANIFEST).unlink()
         raise
     _prune(folders)
-    manifest.complete = True
-    manifest.write(root)
 
 
 def _may_be_of_a_run(path: Path) -> bool:
     """Whether a file is a numbered shard or batch, or an image other than a preview."""
     if not is_image_name(path.name):
         return bool(re.fullmatch(r"(shard|batch)-\d+\.pt", path.name))
-    with suppress(Unreadable):
-        return read_header(str(path)).format != SHEET
+    with suppress(Unreadable, OSError), path.open("rb") as file:
+        return decode_header(file, str(path)).format != PREVIEW
     return True
 
 

@@ -10,9 +10,9 @@ from filelock import FileLock, Timeout
 
 from colout_cli.errors import ColoutError, UsageError, in_bytes
 from colout_cli.formats.atomic import cannot_write
+from colout_cli.formats.storage import lies_in
 from colout_cli.runtime.machine import free_disk
-from colout_cli.sources.listing import lies_in
-from colout_cli.sources.samples import Source
+from colout_cli.sources.source import Source
 
 ELSEWHERE = "Choose another -o, or move it away yourself."
 
@@ -30,13 +30,12 @@ def check_links(output: Path, source: Source) -> None:
     real_folder, inside = cache(os.path.realpath), os.path.join(os.path.realpath(output), "")
 
     def place(path: str) -> str:
-        """With the links on the way followed, but not `path` itself."""
+        """The path with the links among its folders followed, but not one at its end."""
         folder, name = os.path.split(path)
         return os.path.join(real_folder(folder), name)
 
     own = place(os.path.abspath(output))  # The output may itself be a link in the source.
-    masks = [mask for mask in source.samples.masks if isinstance(mask, str)]
-    for path in (*source.links, *masks):
+    for path in source.links:
         target = os.path.realpath(path) if os.path.islink(path) else place(path)
         if os.path.join(target, "").startswith(inside) and place(path) != own:
             raise _holds_input(output, f"that {os.path.relpath(path)} links to")
@@ -66,7 +65,7 @@ def busy(output: Path) -> ColoutError:
 @contextmanager
 def exclusive(output: Path, lock_file: Path) -> Iterator[None]:
     """Hold a lock that dies with this process."""
-    lock = FileLock(lock_file, timeout=0.5)  # time for a killed run's workers to notice
+    lock = FileLock(lock_file, timeout=0.5)  # A killed run's workers need time to notice.
     try:
         lock_file.parent.mkdir(parents=True, exist_ok=True)
         lock.acquire()

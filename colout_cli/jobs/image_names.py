@@ -5,12 +5,16 @@ import re
 import numpy as np
 
 from colout_cli.errors import DataError
-from colout_cli.formats.images import ENCODINGS
+from colout_cli.fields import LABELS, fields_of
+from colout_cli.fields.field import Field
+from colout_cli.fields.labels import NO_LABEL
+from colout_cli.formats.images import ENCODINGS, split_suffix
+from colout_cli.layout.masks import IMAGES_FOLDER
+from colout_cli.layout.splits import NO_SPLIT
 from colout_cli.ops.arrays import FULL_SCALE, Array
 from colout_cli.pipeline.recipe import Recipe
-from colout_cli.sources.masks import IMAGES, MASKS
-from colout_cli.sources.samples import NO_LABEL, Samples, Source, split_suffix
-from colout_cli.sources.splits import NO_SPLIT
+from colout_cli.samples.table import Samples
+from colout_cli.sources.source import Source
 
 LONGEST_JPEG_SIDE = 65500
 _UNSAFE = re.compile(r'[/\\:*?"<>|\x00-\x1f\ud800-\udc7f\udd00-\udfff]|^\.')
@@ -44,26 +48,27 @@ def choose_encodings(samples: Samples, sizes: Array, recipe: Recipe, wanted: str
 
 def class_folders(source: Source) -> dict[str, int]:
     """The id of each class folder in the output."""
-    samples = source.samples
-    if not source.is_images:
-        labels = [label for label in np.unique(samples.labels).tolist() if label != NO_LABEL]
+    if not source.keys_are_paths:
+        present = np.unique(LABELS.column(source.samples)).tolist()
+        labels = [label for label in present if label != NO_LABEL]
         digits = len(str(max([len(source.classes) - 1, *labels, 0])))
         return {_class_folder(source.class_name(label), label, digits): label for label in labels}
-    return source.class_folders if source.labelled_by == "folders" else {}
+    return dict(source.class_folders)
 
 
-def destinations(source: Source, samples: Samples, encodings: Array) -> Array:
+def image_paths(source: Source, samples: Samples, encodings: Array) -> Array:
     """A path for every sample, in the source's tree, and no two alike."""
-    names = samples.names() if source.is_images else _tree_for_rows(source, samples)
-    if samples.has_masks and not source.paired_folders:
+    names = samples.output_keys() if source.keys_are_paths else _in_class_folders(source, samples)
+    has_field_files = any(field.folder and field.is_in(samples) for field in fields_of(samples))
+    if has_field_files and not source.has_images_folder:
         names = list(map(_under_images, names, samples.splits))
-    has_masks = samples.has_masks
 
     def identity(stem: str, suffix: str) -> str:
-        # Masks and transcripts pair by stem, and many file systems ignore case.
-        return (stem if has_masks else stem + suffix).casefold()
+        # Masks pair with images by their stem, and many file systems ignore case.
+        return (stem if has_field_files else stem + suffix).casefold()
 
     def claim(name: str, encoding: str, only_own: bool) -> str | None:
+        """Reserve a free path for `name`. With `only_own`, it must be `name` itself."""
         stem, suffix = split_suffix(name)
         if suffix.lower() not in ENCODINGS[encoding]:
             if only_own:
@@ -76,7 +81,7 @@ def destinations(source: Source, samples: Samples, encodings: Array) -> Array:
             attempt += 1
             stem = name if attempt == 1 else f"{name}-{attempt}"
         taken.add(identity(stem, suffix))
-        return name if stem + suffix == name else stem + suffix  # one string less a sample
+        return name if stem + suffix == name else stem + suffix  # Reusing `name` saves memory.
 
     taken: set[str] = set()
     kept = [claim(name, encoding, True) for name, encoding in zip(names, encodings, strict=True)]
@@ -84,20 +89,31 @@ def destinations(source: Source, samples: Samples, encodings: Array) -> Array:
     return np.array([own or claim(name, kind, False) for own, name, kind in claims], object)
 
 
-def with_mask(image: str, has_mask: object) -> list[str]:
-    """The files of one sample: its image, and then any mask."""
-    return [image, _mask_path(image)] if has_mask else [image]
+def files_of(samples: Samples, images: Array) -> list[list[str]]:
+    """For each sample, the path of its image and then those of its fields' files."""
+    files = [[image] for image in images.tolist()]
+    for field in fields_of(samples):
+        for at in field.is_present(field.column(samples)).nonzero()[0] if field.folder else ():
+            files[at].append(field_path(field, images[at]))
+    return files
 
 
-def _tree_for_rows(source: Source, samples: Samples) -> list[str]:
-    """Samples of tensor files go into a folder for their split and class."""
+def field_path(field: Field, image: str) -> str:
+    """`masks/a.png` for `images/a.jpg`."""
+    parts = split_suffix(image)[0].split("/")
+    parts[[part.lower() for part in parts].index(IMAGES_FOLDER)] = str(field.folder)
+    return "/".join(parts) + field.suffix
+
+
+def _in_class_folders(source: Source, samples: Samples) -> list[str]:
+    """Samples that have no path of their own go into a folder for their split and class."""
     folders = {label: f"{name}/" for name, label in class_folders(source).items()}
     names = []
     for key, label, split in zip(
-        samples.names(), samples.labels.tolist(), samples.splits, strict=True
+        samples.output_keys(), LABELS.column(samples).tolist(), samples.splits, strict=True
     ):
         if label != NO_LABEL:
-            key = key.removeprefix(f"{IMAGES}/").removeprefix(f"{source.class_name(label)}/")
+            key = key.removeprefix(f"{IMAGES_FOLDER}/").removeprefix(f"{source.class_name(label)}/")
         above = f"{split}/" if split not in (None, NO_SPLIT) else ""
         names.append(above + folders.get(label, "") + _UNSAFE.sub("_", key[-180:]))
     return names
@@ -110,10 +126,4 @@ def _class_folder(name: str, label: int, digits: int) -> str:
 
 def _under_images(name: str, split: str | None) -> str:
     at = len(f"{split}/") if name.startswith(f"{split}/") else 0
-    return f"{name[:at]}{IMAGES}/{name[at:]}"
-
-
-def _mask_path(image: str) -> str:
-    parts = split_suffix(image)[0].split("/")
-    parts[[part.lower() for part in parts].index(IMAGES)] = MASKS
-    return "/".join(parts) + ".png"
+    return f"{name[:at]}{IMAGES_FOLDER}/{name[at:]}"

@@ -2,22 +2,22 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from colout_cli.errors import DataError, Unreadable
+from colout_cli.errors import Unreadable
+from colout_cli.fields import fields_of
 from colout_cli.formats.atomic import writing
-from colout_cli.formats.images import encode, read_header
-from colout_cli.jobs.damage import check_image, content, is_damaged_copy
-from colout_cli.jobs.image_names import with_mask
-from colout_cli.jobs.job import Written
+from colout_cli.formats.images import encode
+from colout_cli.formats.record import skipped_entries
+from colout_cli.jobs.damage import check_output_file, content, is_damaged_copy
+from colout_cli.jobs.image_names import field_path, files_of
+from colout_cli.jobs.produce import Written
 from colout_cli.ops.arrays import Array
-from colout_cli.pipeline.cutting import draw_blocks
+from colout_cli.pipeline.process import prepare_samples
 from colout_cli.pipeline.recipe import Recipe
-from colout_cli.pipeline.record import skipped_entries
-from colout_cli.sources.samples import Samples
+from colout_cli.samples.table import Samples
 
 
 @dataclass(frozen=True)
@@ -36,8 +36,7 @@ class ImageTask:
         return len(self.samples)
 
     def files(self) -> list[list[str]]:
-        """Each sample's image, and then any mask."""
-        return list(map(with_mask, self.paths, self.samples.masks))
+        return files_of(self.samples, self.paths)
 
 
 class _File(NamedTuple):
@@ -60,7 +59,9 @@ def write_images(folder: str, skip_bad: bool, task: ImageTask) -> Written:
 
 def sound_files(folder: str, task: ImageTask) -> set[str]:
     """The task's files that are there and undamaged. A doubtful one is made again, to compare."""
-    verdicts = {name: check_image(f"{folder}/{name}") for names in task.files() for name in names}
+    verdicts = {
+        name: check_output_file(f"{folder}/{name}") for names in task.files() for name in names
+    }
     doubtful = {name for name, verdict in verdicts.items() if verdict == "doubtful"}
     # Version 0.1.0 encoded the images that are now copied, so both forms are compared.
     for variant in (task, replace(task, may_copy=np.zeros_like(task.may_copy))):
@@ -75,30 +76,26 @@ def sound_files(folder: str, task: ImageTask) -> set[str]:
 
 def _make(task: ImageTask, wanted: set[str], skipped: list[Unreadable] | None) -> Iterator[_File]:
     """The content of each `wanted` file whose sample can be read."""
-    files = task.files()
-    positions = np.flatnonzero([not wanted.isdisjoint(names) for names in files])
-    for drawn in draw_blocks(task.samples[positions], task.recipe, skipped):
-        images, masks = drawn.finished(task.recipe), drawn.masks()
-        for index, at in enumerate(positions[drawn.block.positions].tolist()):
-            name, mask_name, original = files[at][0], files[at][-1], task.samples.files[at]
-            if masks is not None and mask_name in wanted:
-                ids = _as_png_ids(masks[index], task.samples.keys[at])
-                yield _File(mask_name, encode(ids[None], "png", False, task.quality))
-            if name not in wanted:
+    positions = np.flatnonzero([not wanted.isdisjoint(names) for names in task.files()])
+    samples = task.samples[positions]
+    file_fields = [field for field in fields_of(samples) if field.folder]
+    for prepared in prepare_samples(samples, task.recipe, skipped):
+        block, images = prepared.block, prepared.converted(task.recipe)
+        at_in_task = positions[block.positions].tolist()
+        for field in file_fields:
+            values = (
+                prepared.values(field)
+                if field.follows_geometry
+                else field.column(samples)[block.positions]
+            )
+            for at, value in zip(at_in_task, () if values is None else values, strict=False):
+                if value is not None and (name := field_path(field, task.paths[at])) in wanted:
+                    size = images.shape[2], images.shape[3]
+                    yield _File(name, field.file_content(value, task.samples.keys[at], size))
+        for at, image in zip(at_in_task, images, strict=True):
+            if (name := task.paths[at]) not in wanted:
                 continue
-            if task.may_copy[at] and read_header(original).is_plain:
-                yield _File(name, Path(original).read_bytes(), is_copy=True)
+            if task.may_copy[at] and (original := samples.reader.original_bytes(task.samples, at)):
+                yield _File(name, original, is_copy=True)
             else:
-                encoding, has_alpha = task.encodings[at], drawn.block.alpha
-                yield _File(name, encode(images[index], encoding, has_alpha, task.quality))
-
-
-def _as_png_ids(mask: Array, key: str) -> Array:
-    if mask.dtype == np.uint8:
-        return mask
-    if mask.min() < 0 or mask.max() > 65535:
-        raise DataError(
-            f"The mask of {key} has ids outside 0..65535, which PNG cannot hold.",
-            "Use --format pt.",
-        )
-    return mask.astype(np.uint8 if mask.max() <= 255 else np.uint16)
+                yield _File(name, encode(image, task.encodings[at], block.alpha, task.quality))

@@ -1,17 +1,47 @@
 """What a job read, left out and wrote."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
+
+from colout_cli.errors import counted
+from colout_cli.fields import LABELS, TEXTS
+from colout_cli.formats.record import OutputKind, Record, Skipped, StepEntry, skipped_entries
+from colout_cli.jobs.job import Job
+from colout_cli.ops.arrays import Array
+from colout_cli.pipeline.recipe import Recipe
+from colout_cli.samples.table import Samples
 
 Status = Literal["written", "up to date", "dry run"]
 
 
-@dataclass
+@dataclass(frozen=True)
+class Planned:
+    """What is known of an output before anything is written."""
+
+    kind: OutputKind
+    recipe: Recipe
+    samples: Samples
+    sizes: Array
+    files: int
+    bytes: int
+    offered: Samples | None = None
+    """The samples, and also those that --drop-last leaves out."""
+    shapes: list[list[int]] = field(default_factory=list)
+    order: str | None = None
+    padding: float | None = None
+    shares_draws: bool = False
+    """Whether --per batch was given."""
+    notes: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
 class Summary:
+    """It has the shape of the JSON that `--json` prints."""
+
     source: str
     output: str
-    kind: str
-    """`images`, `shards`, `batch`, `batches` or `preview`."""
+    kind: OutputKind
     status: Status = "written"
     read: int = 0
     """With `copies`, it equals `samples`, `dropped` and the entries of `skipped` together."""
@@ -36,14 +66,62 @@ class Summary:
     classes: int = 0
     mean: list[float] | None = None
     std: list[float] | None = None
-    steps: list[dict[str, object]] = field(default_factory=list)
+    steps: list[StepEntry] = field(default_factory=list)
     order: str | None = None
     padding: float | None = None
     bucketed_padding: float | None = None
-    """What `bucketed_batch_size` in bucket order would make it, where that is much less."""
+    """The padding in bucket order with `bucketed_batch_size`, if that would be much less."""
     bucketed_batch_size: int | None = None
     dropped: int = 0
     missing_labels: int = 0
     missing_texts: int = 0
-    skipped: list[dict[str, str]] = field(default_factory=list)
+    skipped: list[Skipped] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+
+
+def summarize(job: Job, planned: Planned, record: Record, status: Status) -> Summary:
+    """The summary, with the planned number of files and bytes."""
+    source, sizes, areas = job.source, planned.sizes, planned.sizes.prod(axis=1)
+    skipped = record.skipped or skipped_entries(source.unreadable)
+    found, offered, written = (
+        samples.only_readable().without_files(entry.key for entry in skipped)
+        for samples in (source.samples, planned.offered or planned.samples, planned.samples)
+    )
+    labels, texts = (
+        f.is_present(written.fields.get(f.name, written.keys[:0])) for f in (LABELS, TEXTS)
+    )
+    return Summary(
+        source=str(source.path),
+        output=str(job.output),
+        kind=planned.kind,
+        status=status,
+        read=len(found) + len(skipped),
+        unreadable_files=0 if source.keys_are_paths else len(skipped),
+        copies=int((offered.copies > 0).sum()),
+        samples=len(written),
+        files=planned.files,
+        bytes=planned.bytes,
+        shapes=planned.shapes,
+        sizes=[sizes[areas.argmin()].tolist(), sizes[areas.argmax()].tolist()],
+        dtype=planned.recipe.dtype,
+        classes=len(source.classes),
+        mean=record.mean,
+        std=record.std,
+        steps=record.steps,
+        order=planned.order,
+        padding=planned.padding,
+        dropped=len(offered) - len(written),
+        missing_labels=int((~labels).sum()),
+        missing_texts=int((~texts).sum()) if texts.any() else 0,
+        skipped=skipped,
+        notes=[*source.notes, *_notes_on_steps(planned), *planned.notes],
+    )
+
+
+def _notes_on_steps(planned: Planned) -> list[str]:
+    recipe, notes = planned.recipe, []
+    if recipe.channels not in (None, "rgba") and (count := int(planned.samples.alpha.sum())):
+        notes.append(f"{counted(count, 'image')} with alpha composited on white")
+    if not recipe.is_random and (recipe.copies > 1 or planned.shares_draws):
+        notes.append("No ColOut ran, so no samples or copies were cut: give --p-row")
+    return notes

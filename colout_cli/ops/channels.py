@@ -45,10 +45,3 @@ def to_rgba(images: Array, has_alpha: bool) -> Array:
     if has_alpha:
         return images if images.shape[1] == 4 else images[:, [0, 0, 0, 1]]
     return np.concatenate([to_rgb(images), np.full_like(images[:, :1], full_scale(images))], axis=1)
-
-
-def invert(images: Array, has_alpha: bool) -> Array:
-    inverted: Array = ~images
-    if has_alpha:
-        inverted[:, -1] = images[:, -1]
-    return inverted

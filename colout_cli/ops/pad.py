@@ -1,14 +1,14 @@
 """Putting arrays of unequal sizes into one."""
 
 from collections.abc import Sequence
-from typing import Literal, TypeVar
+from typing import TypeVar
 
 import numpy as np
 import numpy.typing as npt
 
 from colout_cli.ops.arrays import Array
+from colout_cli.options.values import Side
 
-Side = Literal["end", "start", "center"]
 Length = TypeVar("Length", int, Array)
 
 

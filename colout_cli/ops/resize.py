@@ -1,4 +1,4 @@
-"""Resizing and cropping, with torchvision's results."""
+"""Resizing, with torchvision's results."""
 
 import numpy as np
 
@@ -35,13 +35,6 @@ def resize_masks(masks: Array, size: Size) -> Array:
         return masks
     values = masks if masks.dtype == np.uint8 else masks.astype(np.float64)
     return _interpolate(values[:, None], size, "nearest-exact")[:, 0].astype(masks.dtype)
-
-
-def centre_crop(pixels: Array, size: Size) -> Array:
-    top, left = (
-        round((have - want) / 2) for have, want in zip(pixels.shape[-2:], size, strict=True)
-    )
-    return pixels[..., top : top + size[0], left : left + size[1]]
 
 
 def _interpolate(images: Array, size: Size, mode: str) -> Array:

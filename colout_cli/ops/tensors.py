@@ -31,6 +31,13 @@ def from_numpy(array: Array, dtype: str | None = None) -> torch.Tensor:
     return tensor.view(torch.bfloat16) if dtype == "bfloat16" else tensor
 
 
+def as_tensor(value: object) -> object:
+    """An array becomes a tensor, without a copy where that is safe. Other values stay."""
+    if not isinstance(value, np.ndarray):
+        return value
+    return torch.from_numpy(np.require(value, requirements=["C", "W"]))
+
+
 def as_bits(tensor: torch.Tensor) -> torch.Tensor:
     """A view that every kernel takes: few know the wider unsigned types."""
     return tensor.view(_SIGNED[tensor.dtype]) if tensor.dtype in _SIGNED else tensor

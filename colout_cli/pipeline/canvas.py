@@ -4,101 +4,68 @@ import numpy as np
 import torch
 
 from colout_cli.errors import Unreadable
+from colout_cli.fields import fields_of
+from colout_cli.fields.field import Frame, Piece
 from colout_cli.ops.arrays import Array
-from colout_cli.ops.normalize import cast, holds
-from colout_cli.ops.pad import blank, lead, window
+from colout_cli.ops.normalize import cast
+from colout_cli.ops.pad import blank, lead
 from colout_cli.ops.tensors import from_numpy
-from colout_cli.pipeline.cutting import Drawn
-from colout_cli.pipeline.device import Stage
+from colout_cli.options.batching import Batching
+from colout_cli.pipeline.device import DeviceBatch
 from colout_cli.pipeline.plan import Batch
-from colout_cli.pipeline.recipe import BANDS, Recipe
-from colout_cli.pipeline.settings import Batching
+from colout_cli.pipeline.process import Prepared
+from colout_cli.pipeline.recipe import Recipe
 
 
 class Canvas:
-    """Threads fill different positions at once. Until its tensors are taken, it is all numpy."""
+    """Threads fill different positions at once. Until its images are taken, it is all numpy."""
 
     def __init__(self, batch: Batch, recipe: Recipe, batching: Batching) -> None:
-        self.recipe, self.batching = recipe, batching
-        self.size, self.sizes = batch.size, batch.sizes
-        self.skipped: list[Unreadable] = []
-        self.dtype = recipe.conversion.target
-        self.offsets = lead(
-            np.subtract(batch.size or batch.sizes, batch.sizes), batching.pad_side or "end"
+        self.recipe = recipe
+        spare = np.subtract(batch.size or batch.sizes, batch.sizes)
+        self.frame = Frame(
+            batch.size, batch.sizes, lead(spare, batching.pad_side or "end"), batching
         )
+        self.skipped: list[Unreadable] = []
         self.filled = np.zeros(len(batch), bool)
-        self.mask_parts: list[tuple[Array, Array]] = []
-        self.stage: Stage | None = None
-        self.pixels: Array
-        if batch.size is None:
-            self.pixels = np.empty(len(batch), object)
-        elif recipe.device:
-            uncut = recipe.prepared_sizes(batch.samples.sizes).max(axis=0).tolist()
-            bands = BANDS.get(recipe.channels or "") or int(batch.samples.bands[0])
-            self.stage = Stage(
-                recipe.device, (len(batch), bands, *uncut), recipe.conversion.source, batch.size
-            )
-        else:
-            filler = np.array(
-                [batching.pad_value or 0], "float32" if self.dtype == "bfloat16" else self.dtype
-            )
-            filler = cast(filler, self.dtype)
-            self.pixels = blank(
-                (len(batch), recipe.bands or 1, *batch.size), filler.dtype, filler[0]
-            )
+        self._followers = [field for field in fields_of(batch.samples) if field.follows_geometry]
+        self.pieces: dict[str, list[Piece]] = {field.name: [] for field in self._followers}
+        """The values of the fields that follow geometry, until the fields collate them."""
+        self._pad_value = batching.pad_value or 0
+        self._pixels = self._blank(batch)
 
-    def put(self, positions: Array, drawn: Drawn) -> None:
-        if self.batching.truncate:
-            height, width = self.sizes[positions[0]].tolist()
-            top = lead(drawn.rows.shape[1] - height, self.batching.truncate)
-            left = lead(drawn.columns.shape[1] - width, self.batching.truncate)
-            drawn = Drawn(
-                drawn.block,
-                drawn.rows[:, top : top + height],
-                drawn.columns[:, left : left + width],
-            )
-        if self.stage:
-            self.stage.put(
-                positions, drawn.block.images, drawn.rows, drawn.columns, self.offsets[positions[0]]
-            )
+    def put(self, positions: Array, prepared: Prepared) -> None:
+        if isinstance(self._pixels, DeviceBatch):
+            offset = self.frame.offsets[positions[0]]
+            self._pixels.put(positions, prepared.block.images, prepared.lines, offset)
         else:
-            self._place(self.pixels, positions, drawn.finished(self.recipe))
-        if (masks := drawn.masks()) is not None:
-            self.mask_parts.append((positions, masks))
+            self.frame.paste(self._pixels, positions, prepared.converted(self.recipe))
+        for field in self._followers:
+            if (values := prepared.values(field)) is not None:
+                self.pieces[field.name].append((positions, values))
         self.filled[positions] = True
 
     def images(self, kept: Array | slice) -> torch.Tensor | list[torch.Tensor]:
-        if self.stage is None:
-            return self._tensors(self.pixels[kept], self.dtype)
-        images = self.stage.render(self.recipe.conversion, self.batching.pad_value or 0)
+        if isinstance(self._pixels, DeviceBatch):
+            images = self._pixels.finish(self.recipe.conversion, self._pad_value)
+            if isinstance(kept, slice):
+                return images
+            return torch.cat([images[:0], *(images[at : at + 1] for at in kept)])
+        pixels, dtype = self._pixels[kept], self.recipe.dtype
         return (
-            images
-            if isinstance(kept, slice)
-            else torch.cat([images[:0], *(images[at : at + 1] for at in kept)])
+            from_numpy(pixels, dtype) if self.frame.size else [from_numpy(p, dtype) for p in pixels]
         )
 
-    def masks(self, kept: Array | slice) -> torch.Tensor | list[torch.Tensor]:
-        value = self.batching.mask_filler
-        wide = (masks for _, masks in self.mask_parts if masks.dtype != np.uint8)
-        fit = all(holds("uint8", end) for masks in wide for end in (masks.min(), masks.max()))
-        dtype = np.uint8 if fit and holds("uint8", value) else np.int64
-        count = len(self.sizes)
-        whole = blank((count, *self.size), dtype, value) if self.size else np.empty(count, object)
-        for positions, masks in self.mask_parts:
-            self._place(whole, positions, masks.astype(dtype, copy=False))
-        return self._tensors(whole[kept])
-
-    def _place(self, whole: Array, positions: Array, parts: Array) -> None:
-        if self.size is None:
-            for at, part in zip(positions.tolist(), parts, strict=True):
-                whole[at] = part.copy()  # its own storage, in the usual order
-        else:
-            which = positions if len(positions) > 1 else slice(positions[0], positions[0] + 1)
-            whole[which, ..., *window(self.offsets[positions[0]].tolist(), parts.shape[-2:])] = (
-                parts
-            )
-
-    def _tensors(self, whole: Array, dtype: str | None = None) -> torch.Tensor | list[torch.Tensor]:
-        return (
-            from_numpy(whole, dtype) if self.size else [from_numpy(part, dtype) for part in whole]
+    def _blank(self, batch: Batch) -> Array | DeviceBatch:
+        recipe, conversion = self.recipe, self.recipe.conversion
+        if batch.size is None:
+            return np.empty(len(batch), object)
+        if recipe.device:
+            uncut = recipe.prepared_sizes(batch.samples.sizes).max(axis=0).tolist()
+            shape = (len(batch), recipe.most_bands(batch.samples), *uncut)
+            return DeviceBatch(recipe.device, shape, conversion.source, batch.size)
+        dtype = conversion.target
+        filler = cast(
+            np.array([self._pad_value], "float32" if dtype == "bfloat16" else dtype), dtype
         )
+        return blank((len(batch), recipe.bands or 1, *batch.size), filler.dtype, filler[0])

@@ -1,4 +1,4 @@
-"""ColOut, normalization and padding on a torch device, a batch at a time."""
+"""The last steps of a recipe, and padding, on a torch device, a batch at a time."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
@@ -6,8 +6,9 @@ from contextlib import contextmanager, nullcontext
 import numpy as np
 import torch
 
-from colout_cli.errors import ColoutError, UsageError
+from colout_cli.errors import ColoutError, UsageError, is_out_of_memory
 from colout_cli.ops.arrays import Array, Size
+from colout_cli.ops.moves import Lines
 from colout_cli.ops.normalize import Conversion
 from colout_cli.ops.tensors import as_bits, from_numpy, gather_lines
 
@@ -36,7 +37,18 @@ def for_any_thread(device: str) -> str:
     return f"cuda:{torch.cuda.current_device()}" if device == "cuda" else device
 
 
-class Stage:
+def finish_on_device(
+    device: str, images: Array, lines: Lines | None, conversion: Conversion
+) -> Array:
+    """One block, cut and converted there, and brought back. Bfloat16 comes as int16 bits."""
+    lines = lines or Lines.all_of(images)
+    batch = DeviceBatch(device, images.shape, conversion.source, lines.size)
+    batch.put(np.arange(len(images)), images, lines, np.zeros(2, int))
+    result = batch.finish(conversion).cpu()
+    return (result.view(torch.int16) if result.dtype == torch.bfloat16 else result).numpy()
+
+
+class DeviceBatch:
     """Uncut pixels in their stored dtype, and the lines to keep, on their way to a device."""
 
     def __init__(self, device: str, shape: tuple[int, ...], dtype: str, size: Size) -> None:
@@ -44,14 +56,13 @@ class Stage:
         self.pixels = np.zeros(shape, "float32" if dtype == "bfloat16" else dtype)
         self.rows, self.columns = (np.full((shape[0], length), -1) for length in size)
 
-    def put(
-        self, positions: Array, images: Array, rows: Array, columns: Array, offset: Array
-    ) -> None:
+    def put(self, positions: Array, images: Array, lines: Lines | None, offset: Array) -> None:
+        rows, columns = lines or Lines.all_of(images)
         self.pixels[positions, :, : images.shape[2], : images.shape[3]] = images
         self.rows[positions, offset[0] : offset[0] + rows.shape[1]] = rows
         self.columns[positions, offset[1] : offset[1] + columns.shape[1]] = columns
 
-    def render(self, conversion: Conversion, pad_value: float = 0) -> torch.Tensor:
+    def finish(self, conversion: Conversion, pad_value: float = 0) -> torch.Tensor:
         """The batch on the device. A line of -1 is padding."""
         # Pinning uses the thread's current GPU, which would otherwise be the first.
         pins = self.device.type == "cuda"
@@ -82,7 +93,7 @@ def _explained(device: str) -> Iterator[None]:
     try:
         yield
     except RuntimeError as error:
-        if not isinstance(error, torch.OutOfMemoryError) and "out of memory" not in str(error):
+        if not isinstance(error, torch.OutOfMemoryError) and not is_out_of_memory(error):
             raise
         raise ColoutError(
             f"The device {device} ran out of memory.",

@@ -6,8 +6,8 @@ import numpy as np
 
 from colout_cli.errors import UsageError
 from colout_cli.ops.arrays import Array
-from colout_cli.pipeline.draws import Draws
-from colout_cli.pipeline.settings import Batching
+from colout_cli.ops.draws import Draws
+from colout_cli.options.batching import Batching
 
 SIZE_NOISE = 0.025
 """After the first epoch, each side counts as up to this much longer or shorter than it is.
@@ -17,7 +17,7 @@ That changes most of a sample's batch mates, for a few more points of padding.
 SWAP_ROUNDS = 16
 
 
-def group(
+def group_into_batches(
     sizes: Array,
     names: list[str],
     batching: Batching,
@@ -32,41 +32,41 @@ def group(
     """
     count, batch_size = len(sizes), batching.batch_size or len(sizes)
     if order == "input":
-        sequence = luck = np.arange(count)
+        sequence = randoms = np.arange(count)
     else:
-        luck = draws.hashes("order", names)
-        sequence = luck.argsort(kind="stable")
+        randoms = draws.hashes("order", names)
+        sequence = randoms.argsort(kind="stable")
     if batching.drop_last:
-        sequence = sequence[: count - count % batch_size]  # before bucketing: a random rest
+        sequence = sequence[: count - count % batch_size]  # So a random rest is dropped.
     if order != "bucket" or not len(sequence):
-        return list(_cut(sequence, sizes, batch_size, batching.max_pixels))
+        return list(_cut_into_batches(sequence, sizes, batch_size, batching.max_pixels))
 
     typical = (batching.max_pixels or np.inf) / max(1, np.median(sizes.prod(axis=1)))
     run_length = int(np.clip(typical, 1, batch_size))
-    weights, chance = (sizes * _noise(luck), luck) if first_epoch else (sizes, None)
-    sequence = np.concatenate(list(_by_size(sequence, weights, run_length, chance)))
-    groups = list(_cut(sequence, sizes, batch_size, batching.max_pixels))
+    weights, cut_randoms = (sizes * _noise(randoms), randoms) if first_epoch else (sizes, None)
+    sequence = np.concatenate(list(_by_size(sequence, weights, run_length, cut_randoms)))
+    groups = list(_cut_into_batches(sequence, sizes, batch_size, batching.max_pixels))
     if first_epoch and batching.max_pixels and len(groups) != len(first_epoch):
         groups = _with_swaps(first_epoch, sequence, sizes, batching.max_pixels)
-    groups = [positions[luck[positions].argsort(kind="stable")] for positions in groups]
+    groups = [positions[randoms[positions].argsort(kind="stable")] for positions in groups]
     short = [groups.pop()] if len(groups[-1]) < batch_size and not batching.max_pixels else []
     turns = draws.hashes("turn", (names[positions[0]] for positions in groups))
     return [groups[at] for at in turns.argsort(kind="stable")] + short
 
 
-def _noise(luck: Array) -> Array:
+def _noise(randoms: Array) -> Array:
     """A factor near 1 for each height and width, from the two lowest bytes of a random number."""
-    low_bytes = np.column_stack([luck & 255, luck >> 8 & 255])
+    low_bytes = np.column_stack([randoms & 255, randoms >> 8 & 255])
     return np.asarray(1 + SIZE_NOISE * (low_bytes / 127.5 - 1))
 
 
 def _by_size(
-    positions: Array, sizes: Array, batch_size: int, luck: Array | None = None
+    positions: Array, sizes: Array, batch_size: int, randoms: Array | None = None
 ) -> Iterator[Array]:
     """Runs of similar height and width, found by splitting where that saves the most padding.
 
     Splits fall on whole batches, and in the middle half, which keeps the work near `n log n`.
-    With `luck`, a random number for each sample, only the axis of a split is the best one, and
+    With `randoms`, a random number for each sample, only the axis of a split is the best one, and
     its place is random. Equal sizes stay in their random order.
     """
     batches = -(-len(positions) // batch_size)
@@ -76,8 +76,8 @@ def _by_size(
         return
     margin = max(1, batches // 4)
     cuts = np.arange(margin, batches - margin + 1) * batch_size
-    if luck is not None:
-        cuts = cuts[[int(luck[positions].sum()) % len(cuts)]]
+    if randoms is not None:
+        cuts = cuts[[int(randoms[positions].sum()) % len(cuts)]]
     options = []
     for axis in (0, 1):
         ranks = np.lexsort((own[:, 1 - axis], own[:, axis]))
@@ -87,7 +87,7 @@ def _by_size(
         options.append((costs.min(), cuts[costs.argmin()], ranks))
     _, cut, ranks = min(options, key=lambda option: option[0])
     for half in np.split(positions[ranks], [cut]):
-        yield from _by_size(half, sizes, batch_size, luck)
+        yield from _by_size(half, sizes, batch_size, randoms)
 
 
 def _with_swaps(groups: list[Array], sequence: Array, sizes: Array, max_pixels: int) -> list[Array]:
@@ -111,7 +111,10 @@ def _with_swaps(groups: list[Array], sequence: Array, sizes: Array, max_pixels: 
     return np.split(sequence[batch_of[sequence].argsort(kind="stable")], counts.cumsum()[:-1])
 
 
-def _cut(sequence: Array, sizes: Array, batch_size: int, max_pixels: int | None) -> Iterator[Array]:
+def _cut_into_batches(
+    sequence: Array, sizes: Array, batch_size: int, max_pixels: int | None
+) -> Iterator[Array]:
+    """Consecutive runs of `sequence`, each as long as both limits allow."""
     start = 0
     while start < len(sequence):
         count = batch_size
@@ -126,7 +129,10 @@ def _cut(sequence: Array, sizes: Array, batch_size: int, max_pixels: int | None)
 
 
 def in_equal_shares(groups: list[Array], shares: int, drop: bool) -> list[Array]:
-    """A multiple of `shares` batches, by halving the largest, or if `drop` losing the last."""
+    """Make the number of batches a multiple of `shares`.
+
+    The largest batches are halved, or with `drop`, the last ones are left out.
+    """
     if drop and len(groups) >= shares:
         return groups[: len(groups) - len(groups) % shares]
     groups = list(groups)

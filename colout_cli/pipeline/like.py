@@ -1,74 +1,136 @@
-"""`--like`: treating a source as an earlier output was treated."""
+"""`--like`: treating a source as an earlier output, the model, was treated."""
 
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from pathlib import Path
-from typing import Any
+
+import numpy as np
 
 from colout_cli.errors import DataError
-from colout_cli.formats.schema import Manifest, Record, record_in
+from colout_cli.formats.manifest import Manifest, enclosing_output, unfinished_output
+from colout_cli.formats.record import Record, record_in
 from colout_cli.formats.tensors import load_tensors
-from colout_cli.ops.arrays import FULL_SCALE
-from colout_cli.pipeline.geometry import KINDS, Reshape
-from colout_cli.pipeline.history import (
-    geometry_of,
-    is_inverted,
-    require_known_steps,
-    steps_of,
-    what_is_due,
-)
-from colout_cli.pipeline.settings import Settings
-from colout_cli.sources.labels import adopt_classes
-from colout_cli.sources.listing import enclosing_output, unfinished
-from colout_cli.sources.samples import Source
-
-_BY_COUNT = {1: "gray", 3: "rgb"}
+from colout_cli.ops.arrays import Array
+from colout_cli.options.settings import Settings
+from colout_cli.pipeline.recipe import sizes_after
+from colout_cli.samples.table import Samples
+from colout_cli.sources.source import Source
+from colout_cli.steps import STEPS, step_from_entry
+from colout_cli.steps.step import GeometricStep, History, Step, UnknownStep
 
 
-def inherit(settings: Settings, source: Source) -> tuple[Settings, tuple[Reshape, ...], Record]:
-    """The settings completed from `--like`, the geometry to apply, and that output's record.
+def made_like(
+    path: Path, source: Source, own: list[Step], settings: Settings
+) -> tuple[Source, list[Step]]:
+    """The source with the model's classes, and the steps that it still needs.
 
-    The source takes the earlier classes. What it has already been through is not done twice.
+    The user's `own` steps win, and what the source has been through is not done twice.
     """
-    given = {kind: getattr(settings, kind) for kind in KINDS}
-    own = [Reshape.of(kind, size) for kind, size in given.items() if size is not None]
-    if settings.like is None:
-        return settings, tuple(own), {}
-    record, done = _read_record(settings.like), source.record or {"mean": None, "std": None}
-    require_known_steps(record, settings.like)
-    geometry, was_inverted = what_is_due(source, _merged(geometry_of(record), own), own)
-    if source.labelled_by:
-        adopt_classes(source, record["classes"], settings.like)
-    changes: dict[str, Any] = {"invert": settings.invert or is_inverted(record) != was_inverted}
-    if done["mean"] and (done["mean"], done["std"]) != (record["mean"], record["std"]):
+    record = _read_record(path)
+    model, samples = _history(path, record), source.samples.only_readable()
+    results: list[tuple[list[Step], str]] = []
+    for past, positions in _parts(source, samples):
+        steps = _steps_due(own, settings, model, past, samples.sizes[positions])
+        results.append((steps, samples.keys[positions[0]]))
+    (steps, one), *others = results
+    if other := next((key for their_steps, key in others if their_steps != steps), None):
         raise DataError(
-            f"{source.path} is already normalized, and not as {settings.like} is.",
-            "Start from the original source.",
+            f"In {source.path}, {one} and {other} were not resized, cropped or inverted alike, so "
+            "--like cannot treat them alike.",
+            "Give each part as a source of its own, or start from the original images.",
         )
-    if not done["mean"]:
-        changes["channels"] = (
-            settings.channels or chosen_channels(record) or _BY_COUNT.get(record["channels"])
-        )
-        if not (settings.normalize or settings.mean or settings.dtype in FULL_SCALE):
-            preset = next((step.get("preset") for step in steps_of(record, "normalize")), None)
-            changes |= {"normalize": preset} if preset else {k: record[k] for k in ("mean", "std")}
-    return replace(settings, **changes), geometry, record
+    return source.with_classes_of(path, record.classes), steps
 
 
-def _merged(earlier: list[Reshape], own: list[Reshape]) -> list[Reshape]:
-    """The earlier steps, with the user's `own` in the place of their kind."""
+def _steps_due(
+    own: list[Step], settings: Settings, model: History, past: History, sizes: Array
+) -> list[Step]:
+    """The steps for those images of the source that share one `past`."""
+    own_shaping = [step for step in own if _is_repeated_geometry(step)]
+    wanted = _merged(model.geometry, own_shaping)
+    shaping = _not_done_yet(wanted, past.geometry, own_shaping, sizes)
+    others: list[Step] = [
+        step for step in own if isinstance(step, GeometricStep) and step not in own_shaping
+    ]
+    for kind in STEPS:
+        if not issubclass(kind, GeometricStep):
+            given = next((step for step in own if isinstance(step, kind)), None)
+            others += filter(None, [kind.inherited(given, settings, model, past)])
+    # The model's geometry keeps its own order, and stands where the first geometric step would.
+    place = next(at for at, kind in enumerate(STEPS) if issubclass(kind, GeometricStep))
+    others.sort(key=_rank)
+    before = [step for step in others if _rank(step) < place]
+    return [*before, *shaping, *others[len(before) :]]
+
+
+def _is_repeated_geometry(step: Step) -> bool:
+    return isinstance(step, GeometricStep) and step.for_validation() == (step,)
+
+
+def _rank(step: Step) -> int:
+    return STEPS.index(type(step))
+
+
+def _merged(earlier: list[Step], own: list[Step]) -> list[Step]:
+    """The earlier steps, with each of the user's `own` in the place of its kind."""
     for step in own:
-        same = [at for at, each in enumerate(earlier) if each.kind == step.kind]
-        later = [
-            at for at, each in enumerate(earlier) if KINDS.index(each.kind) > KINDS.index(step.kind)
-        ]
+        same = [at for at, each in enumerate(earlier) if type(each) is type(step)]
+        later = [at for at, each in enumerate(earlier) if _rank(each) > _rank(step)]
         place = (same[-1:] or later or [len(earlier)])[0]
         earlier[place : place + bool(same)] = [step]
     return earlier
 
 
-def chosen_channels(record: Record | None) -> str | None:
-    """The last `--channels` that an output went through."""
-    return next((step.get("to") for step in reversed(steps_of(record, "channels"))), None)
+def _not_done_yet(steps: list[Step], done: list[Step], own: list[Step], sizes: Array) -> list[Step]:
+    """The steps without the first ones, as far as the source has been through those.
+
+    A step is only done if all before it are. If the source went through others too, skipping must
+    also lead to the same sizes as doing it all.
+    """
+    wanted = sizes_after(steps, sizes)
+    for count in range(len(steps), 0, -1):
+        first, rest, history = steps[:count], steps[count:], iter(done)
+        if done[-count:] == first and not any(step in own for step in first):
+            return rest
+        is_in_history = all(step in history for step in first)  # They must be in this order.
+        if is_in_history and (sizes_after(rest, sizes) == wanted).all():
+            return rest
+    return steps
+
+
+def _parts(source: Source, samples: Samples) -> Iterator[tuple[History, Array]]:
+    """Each history that some of the samples share, and their positions."""
+    for record, positions in _by_record(source, samples):
+        past, sizes = _history(source.path, record), samples.sizes[positions]
+        # An image that is larger than the last recorded step leaves it was put there afterwards.
+        is_added = (sizes > sizes_after(past.geometry[-1:], sizes)).any(axis=1)
+        for part, history in ((~is_added, past), (is_added, _history(source.path, None))):
+            if part.any():
+                yield history, positions[part]
+
+
+def _by_record(source: Source, samples: Samples) -> Sequence[tuple[Record | None, Array]]:
+    """Each record that some of the samples' files have, and the positions of those samples."""
+    if not source.records:
+        return [(None, np.arange(len(samples)))]
+    starts = np.flatnonzero(samples.rows == 0)
+    spans = pairwise([*starts.tolist(), len(samples)])
+    groups: dict[int, tuple[Record | None, list[int]]] = {}
+    for name, span in zip(samples[starts].file_names(), spans, strict=True):
+        record = source.record_of(name)
+        groups.setdefault(id(record), (record, []))[1].extend(range(*span))
+    return [(record, np.array(positions)) for record, positions in groups.values()]
+
+
+def _history(path: Path, record: Record | None) -> History:
+    try:
+        steps = [step_from_entry(entry) for entry in record.steps] if record else []
+    except UnknownStep as step:
+        raise DataError(
+            f"{path} went through the step {step}, which this colout does not know.",
+            "Install a newer colout from its repository, or give the options without --like.",
+        ) from None
+    return History(path, record, tuple(each for step in steps for each in step.for_validation()))
 
 
 def _read_record(path: Path) -> Record:
@@ -80,7 +142,7 @@ def _read_record(path: Path) -> Record:
     else:
         manifest = Manifest.read(path) or (enclosing_output(path.absolute()) or (path, None))[1]
         if manifest and not manifest.complete:
-            raise unfinished(path).error
+            raise unfinished_output(path)
         record = manifest.record if manifest else None
     if record is None:
         raise DataError(f"{path} has no record of how it was made.", fix)

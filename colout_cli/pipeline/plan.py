@@ -6,22 +6,21 @@ from functools import cached_property
 
 import numpy as np
 
-from colout_cli.errors import DataError, UsageError, in_bytes, some
+from colout_cli.errors import DataError, UsageError, in_bytes
+from colout_cli.fields import fields_of
 from colout_cli.ops.arrays import Array, Size, item_size
 from colout_cli.ops.normalize import holds
-from colout_cli.pipeline.grouping import group
-from colout_cli.pipeline.recipe import Recipe
-from colout_cli.pipeline.settings import Batching
+from colout_cli.options.batching import Batching
+from colout_cli.pipeline.grouping import group_into_batches
+from colout_cli.pipeline.recipe import Recipe, sizes_after
 from colout_cli.runtime.machine import usable_memory
-from colout_cli.sources.blocks import read_blocks
-from colout_cli.sources.masks import require_masks_alike
-from colout_cli.sources.samples import Samples, Source, runs
-from colout_cli.sources.splits import NO_SPLIT
+from colout_cli.samples.table import NO_COPY, Samples, runs
+from colout_cli.sources.source import Source
+from colout_cli.steps.truncate import refuse_larger, size_limits
 
 SHARD_BYTES = 64_000_000
 SHARD_SAMPLES = 10_000
 BYTES_A_PLANNED_SAMPLE = 500
-MASKS_TO_CHECK = 1000
 
 
 @dataclass(frozen=True)
@@ -30,9 +29,9 @@ class Batch:
 
     samples: Samples
     sizes: Array
-    """Each sample's size in it."""
+    """The height and width of each sample, after all steps."""
     size: Size | None
-    """That of the stacked tensor; None for a shard of unequal sizes."""
+    """The size of the stacked tensor. It is None for a shard of unequal sizes."""
 
     def __len__(self) -> int:
         return len(self.samples)
@@ -43,10 +42,12 @@ class Plan:
     samples: Samples
     sizes: Array
     groups: list[Array]
+    """For each file, the positions of its samples."""
     shapes: Array
     """The largest padded size in each group."""
     order: str
     pixel_bytes: int
+    """What one pixel takes, with all its channels and fields."""
     stacked: bool = True
     """False for shards, which are stacked only where that takes no padding."""
     default_order: str = "input"
@@ -67,7 +68,7 @@ class Plan:
 
     @cached_property
     def pixels(self) -> Array:
-        """Those of each group, without padding."""
+        """How many pixels each group has, without padding."""
         areas = self.sizes.prod(axis=1, dtype=float)
         return np.array([areas[positions].sum() for positions in self.groups])
 
@@ -97,18 +98,20 @@ def with_copies(samples: Samples, copies: int, wanted: Array | None = None) -> S
     repeats = np.where(wanted, copies, 1)
     origins = np.arange(len(samples)).repeat(repeats)
     numbers = np.arange(len(origins)) - (repeats.cumsum() - repeats)[origins]
-    return samples[origins].but(copies=np.where(wanted[origins], numbers, -1))
+    return replace(samples[origins], copies=np.where(wanted[origins], numbers, NO_COPY))
 
 
 def plan_shards(source: Source, recipe: Recipe, shard_size: int | None) -> Plan:
-    require_one_split(source)
-    require_masks_alike(source)
+    source.require_one_split()
+    source.check_fields()
     samples = with_copies(source.samples, recipe.copies)
-    sizes = recipe.cut_sizes(recipe.prepared_sizes(samples.sizes))
-    pixel_bytes = _image_bytes(recipe) + _mask_bytes(samples, Batching())
+    sizes = recipe.final_sizes(samples.sizes)
+    field_bytes = _field_bytes(samples, Batching())
+    pixel_bytes = _image_bytes(recipe) + sum(field_bytes)
     # Where shards end must not change between releases, or a resumed output would repeat or lose
-    # samples. So here a mask counts one byte a pixel, whatever its type.
-    weights = sizes.prod(axis=1) * (_image_bytes(recipe) + samples.has_masks) * (shard_size is None)
+    # samples. So here a field counts at most one byte for each pixel, whatever its type.
+    weight = _image_bytes(recipe) + sum(map(bool, field_bytes))
+    weights = sizes.prod(axis=1) * weight * (shard_size is None)
     spans = runs(weights, SHARD_BYTES, shard_size or SHARD_SAMPLES)
     groups = _readable(
         [np.arange(len(samples))[span] for span in spans] if len(samples) else [], samples
@@ -120,11 +123,12 @@ def plan_batches(
     source: Source, recipe: Recipe, batching: Batching, first_epoch: Plan | None = None
 ) -> Plan:
     """Given the plan of the `first_epoch`, buckets get other members than they had there."""
-    require_one_split(source)
-    require_masks_alike(source)
+    source.require_one_split()
+    source.check_fields()
     samples = with_copies(source.samples, recipe.copies)
     prepared = recipe.prepared_sizes(samples.sizes)
-    sizes = _truncated(recipe.cut_sizes(prepared), samples, batching) * samples.readable[:, None]
+    sizes = sizes_after(recipe.last_steps, prepared) * samples.readable[:, None]
+    _require_fit(samples, sizes, batching)
     padded = _padded(sizes, batching)
     if batching.max_pixels and (large := padded.prod(axis=1) > batching.max_pixels).any():
         raise DataError(
@@ -139,8 +143,9 @@ def plan_batches(
     # Batches that each hold one size must stay so, and equal sizes are shuffled anyway.
     is_varied = first_epoch and first_epoch.padding > 0 and (padded != padded[0]).any()
     earlier = first_epoch.groups if first_epoch and is_varied and batching.per == "sample" else None
+    keys = samples.output_keys()
     groups = _readable(
-        group(padded, samples.names(), batching, order, recipe.draws, earlier), samples
+        group_into_batches(padded, keys, batching, order, recipe.draws, earlier), samples
     )
     if not groups:
         raise DataError(
@@ -153,7 +158,7 @@ def plan_batches(
         _require_equal(samples, prepared, groups, fix)
     if not batching.pads:
         _require_equal(samples, sizes, groups, "Add --pad, or make them equal with --resize HxW.")
-    pixel_bytes = _image_bytes(recipe) + _mask_bytes(samples, batching) + batching.pad_mask
+    pixel_bytes = _image_bytes(recipe) + sum(_field_bytes(samples, batching)) + batching.pad_mask
     shapes = _shapes(padded, groups)
     return Plan(samples, sizes, groups, shapes, order, pixel_bytes, default_order=default_order)
 
@@ -168,11 +173,8 @@ def check_plan(plan: Plan, recipe: Recipe, batching: Batching, memory: int) -> N
             f"{dtype} cannot hold --pad-value {value:g}.",
             "The value is in the output's units: choose another, or another --dtype.",
         )
-    if batching.mask_pad_value is None and plan.padding > 0 and _has_binary_masks(plan.samples):
-        raise DataError(
-            "The masks hold only 0 and 255, so the usual padding, 255, would read as foreground.",
-            "Give --mask-pad-value: 0 for background, or a value that your loss ignores.",
-        )
+    for field in fields_of(plan.samples) if plan.padding > 0 else ():
+        field.check_padding(plan.samples, batching)
 
 
 def check_memory(plan: Plan, memory: int, fix: str) -> None:
@@ -185,33 +187,16 @@ def check_memory(plan: Plan, memory: int, fix: str) -> None:
         )
 
 
-def require_one_split(source: Source) -> None:
-    if len(splits := source.splits) > 1:
-        first = next(name for name in splits if name != NO_SPLIT)
-        at = int((source.samples.splits == first).argmax())
-        in_folder = source.is_images or (source.path / first).is_dir()
-        key = source.samples.keys[at]
-        example = key[: key.index(f"{first}/")] + first if source.is_images else first
-        path = source.path / example if in_folder else source.samples.files[at].path
-        raise DataError(
-            f"{source.path} holds the splits {some(splits, 5)}, and tensors never mix splits.",
-            f"Name one, such as {path}.",
-        )
-
-
 def _image_bytes(recipe: Recipe) -> int:
     return (recipe.bands or 1) * item_size(recipe.conversion.target)
 
 
-def _mask_bytes(samples: Samples, batching: Batching) -> int:
-    """The most that a mask's pixel can take. Headers do not tell whether wide ids fit a byte."""
-    if not samples.has_masks:
-        return 0
-    return 8 if samples.wide_masks.any() or not holds("uint8", batching.mask_filler) else 1
+def _field_bytes(samples: Samples, batching: Batching) -> list[int]:
+    return [field.bytes_a_pixel(samples, batching) for field in fields_of(samples)]
 
 
 def _readable(groups: list[Array], samples: Samples) -> list[Array]:
-    """Without the samples known to be unreadable: their groups are shorter, and the rest stay."""
+    """The groups without the samples that are known to be unreadable. The others do not move."""
     readable = samples.readable
     if readable.all():
         return groups
@@ -224,23 +209,16 @@ def _padded(sizes: Array, batching: Batching) -> Array:
 
 
 def _shapes(sizes: Array, groups: list[Array]) -> Array:
+    """The largest height and the largest width in each group."""
     starts = np.cumsum([0, *map(len, groups[:-1])])
     return np.asarray(np.maximum.reduceat(sizes[np.concatenate(groups)], starts))
 
 
-def _truncated(sizes: Array, samples: Samples, batching: Batching) -> Array:
-    limit = np.array([length or np.iinfo(int).max for length in batching.fixed_size])
-    large = (sizes > limit).any(axis=1) & samples.readable
-    fix = "Give a larger size, or shrink the images with --resize or --max-side"
-    if batching.truncate:
-        large &= np.array([text is not None for text in samples.texts])
-        fix += ": a sample with a text is never truncated."
-    else:
-        fix += ", or say what to cut with --truncate."
-    if large.any():
-        sample = _described(samples, sizes, large.argmax())
-        raise DataError(f"{sample} is larger than --pad-to {batching.pad_to}.", fix)
-    return np.asarray(np.minimum(sizes, limit))
+def _require_fit(samples: Samples, sizes: Array, batching: Batching) -> None:
+    if batching.pad_to:
+        too_large = (sizes > size_limits(batching.pad_to)).any(axis=1)
+        ending = ", or say what to cut with --truncate."
+        refuse_larger(samples, sizes, np.asarray(too_large), batching.pad_to, ending)
 
 
 def _require_equal(samples: Samples, sizes: Array, groups: list[Array], fix: str) -> None:
@@ -254,17 +232,3 @@ def _require_equal(samples: Samples, sizes: Array, groups: list[Array], fix: str
 
 def _described(samples: Samples, sizes: Array, at: np.intp) -> str:
     return "{} ({}x{})".format(samples.keys[at], *sizes[at])
-
-
-def _has_binary_masks(samples: Samples) -> bool:
-    """Whether masks spread over the set hold 255, and besides that only 0."""
-    if not samples.has_masks:
-        return False
-    samples = samples.only_readable()
-    seen = False
-    for block in read_blocks(samples[:: -(-len(samples) // MASKS_TO_CHECK)], []):
-        if block.masks is not None:
-            if ((block.masks != 0) & (block.masks != 255)).any():
-                return False
-            seen |= bool(block.masks.any())
-    return seen

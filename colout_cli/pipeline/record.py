@@ -1,43 +1,37 @@
-"""What an output says of itself."""
+"""The record of a new output."""
 
-from collections.abc import Iterable
-
-from colout_cli.errors import Unreadable
-from colout_cli.formats.schema import FORMAT, VERSION, Record
+from colout_cli.formats.record import OutputKind, Padding, Record
+from colout_cli.options.batching import Batching
 from colout_cli.pipeline.recipe import Recipe
-from colout_cli.pipeline.settings import Batching
-from colout_cli.sources.samples import Source
+from colout_cli.sources.source import Source
 
 
-def describe(kind: str, source: Source, recipe: Recipe, batching: Batching | None = None) -> Record:
-    """The record of an output of `kind`: what the source had been through, and then this run."""
-    earlier = source.record or {}
-    steps, padding = [*earlier.get("steps", []), *recipe.steps()], None
-    if batching and batching.truncate:
-        steps.append({"step": "truncate", "size": batching.pad_to, "side": batching.truncate})
-    if batching and batching.pads:
-        padding = {
-            "value": float(batching.pad_value or 0),
-            "mask_value": batching.mask_filler,
-            "side": batching.pad_side or "end",
-            "multiple": batching.pad_multiple,
-            "to": batching.pad_to,
-        }
-    return {
-        "format": FORMAT,
-        "version": VERSION,
-        "kind": kind,
-        "classes": source.classes,
-        "channels": recipe.bands,
-        "dtype": recipe.dtype,
-        "mean": recipe.mean or earlier.get("mean"),
-        "std": recipe.std or earlier.get("std"),
-        "padding": padding,
-        "steps": steps,
-        "skipped": [],
-    }
+def record_for(
+    kind: OutputKind, source: Source, recipe: Recipe, batching: Batching | None = None
+) -> Record:
+    """It lists what the source had been through, and then the steps of this run."""
+    earlier = source.record
+    mean, std = (recipe.conversion.mean, recipe.conversion.std) if recipe.dtype else (None, None)
+    if not mean and earlier:
+        mean, std = earlier.mean, earlier.std
+    return Record(
+        kind=kind,
+        classes=list(source.classes),
+        channels=recipe.bands,
+        dtype=recipe.dtype,
+        mean=list(mean) if mean else None,
+        std=list(std) if std else None,
+        padding=_padding(batching) if batching and batching.pads else None,
+        steps=[*(earlier.steps if earlier else []), *(step.entry() for step in recipe.steps)],
+        skipped=[],
+    )
 
 
-def skipped_entries(errors: Iterable[Unreadable]) -> list[dict[str, str]]:
-    causes = {error.where: error.cause for error in errors}
-    return [{"key": key, "cause": causes[key]} for key in sorted(causes)]
+def _padding(batching: Batching) -> Padding:
+    return Padding(
+        value=float(batching.pad_value or 0),
+        mask_value=batching.mask_padding,
+        side=batching.pad_side or "end",
+        multiple=batching.pad_multiple,
+        to=batching.pad_to,
+    )

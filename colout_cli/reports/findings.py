@@ -1,17 +1,20 @@
 """What deserves a word about a dataset. Problems are real defects; the rest are notes."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 
 from colout_cli.errors import DataError, Unreadable, counted, some
+from colout_cli.fields import LABELS
+from colout_cli.fields.labels import NO_LABEL
 from colout_cli.formats.tensors import LeftUnopened
 from colout_cli.ops.arrays import Array
 from colout_cli.reports.report import Finding, Report
 from colout_cli.reports.survey import NOT_READ, Survey
-from colout_cli.sources.masks import require_masks_alike
-from colout_cli.sources.parts import NoImages
-from colout_cli.sources.samples import NO_LABEL, Samples, Source, distinct
+from colout_cli.samples.reader import NoImages
+from colout_cli.samples.table import Samples, distinct
+from colout_cli.sources.source import Source
 
 PROBLEMS = frozenset(
     [
@@ -31,7 +34,8 @@ NOT_FINITE_FIX = "Find the step that made them; torch.nan_to_num replaces them."
 
 def file_finding(error: Unreadable) -> Finding:
     kinds = {NoImages: "no-images", LeftUnopened: "unopened"}
-    return Finding(kinds.get(type(error), "unreadable"), error.where, error.cause, error.fix)
+    kind = next((name for each, name in kinds.items() if isinstance(error, each)), "unreadable")
+    return Finding(kind, error.where, error.cause, error.fix)
 
 
 def add(report: Report, *findings: Finding) -> None:
@@ -44,7 +48,7 @@ def of_source(source: Source) -> Iterator[Finding]:
         yield Finding(kind, where, error.problem.removesuffix("."), error.fix)
     yield from map(file_finding, source.unreadable)
     try:
-        require_masks_alike(source)
+        source.check_fields()
     except DataError as error:
         yield Finding("note", str(source.path), error.problem.removesuffix("."), error.fix)
     for note in source.notes:
@@ -72,14 +76,16 @@ def of_pixels(
                 "constant-channel", f"channel {index}", f"it is {channel.min:g} everywhere", fix
             )
     fix = "Tensors and these statistics repeat grey into RGB; keep other band counts apart."
-    yield from _mixed("mixed-channels", samples, samples.bands, "{} channels", fix)
+    yield from _mixed(
+        "mixed-channels", samples, samples.bands, lambda n: counted(n, "channel"), fix
+    )
     fix = "Tensors widen 8-bit to 16-bit; keep other types in separate folders."
-    yield from _mixed("mixed-depths", samples, samples.dtypes, "{}", fix)
+    yield from _mixed("mixed-depths", samples, samples.dtypes, str, fix)
     yield from _outliers(samples)
 
 
 def _duplicates(source: Source, samples: Samples, digests: Array) -> Iterator[Finding]:
-    order = digests.argsort(kind="stable")
+    order, all_labels = digests.argsort(kind="stable"), LABELS.column(samples)
     _, starts, counts = np.unique(digests[order], return_index=True, return_counts=True)
     groups = [
         order[start : start + count]
@@ -91,9 +97,7 @@ def _duplicates(source: Source, samples: Samples, digests: Array) -> Iterator[Fi
         first, *others = samples.keys[positions].tolist()
         same = f"it has the same pixels as {some(others)}"
         splits = distinct(samples.splits[positions])
-        labels = [
-            label for label in distinct(samples.labels[positions].tolist()) if label != NO_LABEL
-        ]
+        labels = [label for label in distinct(all_labels[positions].tolist()) if label != NO_LABEL]
         if len(splits) > 1:
             message = f"{same}: a duplicate across the splits {some(splits)}"
             yield Finding(
@@ -110,18 +114,16 @@ def _duplicates(source: Source, samples: Samples, digests: Array) -> Iterator[Fi
 
 
 def _mixed(
-    kind: str, samples: Samples, column: Array, template: str, fix: str
+    kind: str, samples: Samples, column: Array, describe: Callable[[Any], str], fix: str
 ) -> Iterator[Finding]:
     counts = {value: int((column == value).sum()) for value in distinct(column.tolist())}
     if len(counts) > 1:
         rarest = min(counts, key=counts.__getitem__)
-        listed = ", ".join(
-            f"{counted(n, 'image')} with {template.format(v)}" for v, n in counts.items()
-        )
+        listed = ", ".join(f"{counted(n, 'image')} with {describe(v)}" for v, n in counts.items())
         yield Finding(
             kind,
             samples.keys[(column == rarest).argmax()],
-            listed.replace(" 1 channels", " 1 channel"),
+            listed,
             fix,
         )
 

@@ -1,10 +1,11 @@
 """What `inspect` finds, in the shape of its JSON."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from colout_cli.formats.record import StepEntry
 from colout_cli.ops.arrays import Array
 from colout_cli.ops.stats import Tally
 
@@ -81,8 +82,17 @@ class Node:
     children: list["Node"] = field(default_factory=list)
 
 
+class FieldFact(NamedTuple):
+    """One thing that a field tells. In the JSON, it stands beside the dataset's other entries."""
+
+    key: str
+    title: str
+    value: int | Spread | dict[str, int] | dict[str, float] | None
+
+
 @dataclass
 class Dataset:
+    facts: list[FieldFact]
     samples: int | None = None
     formats: dict[str, int] = field(default_factory=dict)
     dtypes: dict[str, int] = field(default_factory=dict)
@@ -91,11 +101,6 @@ class Dataset:
     width: Spread | None = None
     aspect: Spread | None = None
     channels: list[Values] = field(default_factory=list)
-    classes: dict[str, int] = field(default_factory=dict)
-    unlabelled: int = 0
-    mask_classes: dict[str, float] = field(default_factory=dict)
-    texts: int = 0
-    text_length: Spread | None = None
 
 
 @dataclass(kw_only=True)
@@ -110,6 +115,15 @@ class Report(Dataset):
     """The name, shape and dtype of each shard or batch in a folder."""
     tensors: list[TensorInfo] = field(default_factory=list)
     structure: Node | None = None
-    steps: list[dict[str, Any]] = field(default_factory=list)
+    steps: list[StepEntry] = field(default_factory=list)
+    layout: dict[str, str] = field(default_factory=dict)
+    """Where the splits and each field come from."""
     problems: list[Finding] = field(default_factory=list)
     notes: list[Finding] = field(default_factory=list)
+
+
+def json_object(entries: list[tuple[str, Any]]) -> dict[str, Any]:
+    """For `asdict`. It puts each of a dataset's `facts` under its own key."""
+    result = dict(entries)
+    facts = result.pop("facts", ())
+    return result | {fact.key: fact.value for fact in facts}

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from colout_cli.errors import in_bytes
+from colout_cli.formats.storage import Storage
 from colout_cli.formats.tensors import load_tensors
 from colout_cli.formats.tensors.tree import Instance, Tensor, children, node_at, tensors_in
 from colout_cli.ops.stats import Tally, chunks
@@ -23,6 +24,7 @@ VALUES_AT_A_TIME = 1 << 20
 
 @dataclass(frozen=True)
 class _Task:
+    storage: Storage
     path: Path
     pieces: list[tuple[str, slice]]
     """Tensors, and the part of each along its first axis."""
@@ -49,7 +51,7 @@ def outline(node: Any, path: str, name: str = "") -> Node:
 
 
 def describe_tensors(
-    path: Path, node: Any, name: str, known: dict[str, Values], workers: Workers
+    storage: Storage, path: Path, node: Any, name: str, known: dict[str, Values], workers: Workers
 ) -> list[TensorInfo]:
     """Every tensor below `node`. Those whose values are `known` are not read again."""
     tensors = dict(tensors_in(node, name))
@@ -57,11 +59,11 @@ def describe_tensors(
     tallies = {key: Tally() for key in due}
     values = dict(known)
     workers.progress.start("Measuring", sum(tensor.raw.nbytes for tensor in due.values()), "bytes")
-    for results in workers.map(_tally, _tasks(path.absolute(), due)):
+    for results in workers.map(_tally, _tasks(storage, path.absolute(), due)):
         for key, tally, is_last in results:
             tallies[key].merge(tally)
             if is_last:
-                if due[key].device != "meta":  # what a sparse tensor does not store
+                if due[key].device != "meta":  # Count the zeros that a sparse tensor leaves out.
                     tallies[key].add_counts(
                         np.array([math.prod(due[key].shape) - due[key].raw.size])
                     )
@@ -100,7 +102,7 @@ def findings(tree: Any, infos: list[TensorInfo], file: str) -> Iterator[Finding]
             )
 
 
-def _tasks(path: Path, tensors: dict[str, Tensor]) -> Iterator[_Task]:
+def _tasks(storage: Storage, path: Path, tensors: dict[str, Tensor]) -> Iterator[_Task]:
     pieces, count, size = [], 0, 0
     for name, tensor in tensors.items():
         rows = _rows(tensor)
@@ -110,10 +112,10 @@ def _tasks(path: Path, tensors: dict[str, Tensor]) -> Iterator[_Task]:
             pieces.append((name, part))
             count, size = count + max(rows[part].size, 1 << 16), size + rows[part].nbytes
             if count >= VALUES_A_TASK:
-                yield _Task(path, pieces, size)
+                yield _Task(storage, path, pieces, size)
                 pieces, count, size = [], 0, 0
     if pieces:
-        yield _Task(path, pieces, size)
+        yield _Task(storage, path, pieces, size)
 
 
 def _rows(tensor: Tensor) -> Any:
@@ -123,7 +125,7 @@ def _rows(tensor: Tensor) -> Any:
 
 
 def _tally(task: _Task) -> list[tuple[str, Tally, bool]]:
-    tree, results = load_tensors(task.path).tree, []
+    tree, results = load_tensors(task.path, task.storage).tree, []
     for name, part in task.pieces:
         tensor, tally = node_at(tree, name), Tally()
         rows = _rows(tensor)

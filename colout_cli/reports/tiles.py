@@ -1,20 +1,22 @@
 """The pictures of a contact sheet: samples as a person can see them."""
 
-import colorsys
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from PIL import Image, ImageDraw
 
 from colout_cli.errors import Unreadable
-from colout_cli.formats.schema import Record
-from colout_cli.formats.tensors import load_tensors
+from colout_cli.fields import fields_of
+from colout_cli.formats.record import Record
 from colout_cli.ops.arrays import Array, Size, full_scale, interleaved
 from colout_cli.ops.channels import on_white, to_rgb
-from colout_cli.pipeline.cutting import draw_blocks
+from colout_cli.ops.moves import Lines
+from colout_cli.pipeline.process import Prepared, prepare_samples
 from colout_cli.pipeline.recipe import Recipe
-from colout_cli.sources.samples import NO_LABEL, Samples, Source
-from colout_cli.sources.splits import augmented_only
+from colout_cli.samples.reader import Block
+from colout_cli.samples.table import Samples
+from colout_cli.sources.source import Source
 
 TILE_HEIGHT, LINE_HEIGHT, WIDEST = 168, 72, 1160
 DROPPED = np.array([255, 45, 85])
@@ -29,61 +31,74 @@ class Tile(NamedTuple):
 def make_tiles(
     source: Source, samples: Samples, recipe: Recipe, skipped: list[Unreadable] | None
 ) -> list[Tile]:
-    """A tile for each sample: with ColOut, the original with its dropped lines, then the result."""
+    """A tile for each sample. Where lines are dropped, it marks them, and then shows the result."""
     tiles: dict[int, Tile] = {}
-    is_cut = augmented_only(samples.splits)
-    for drawn in draw_blocks(samples, recipe, skipped):
-        block, images, masks = drawn.block, drawn.images(), drawn.masks()
-        for index, at in enumerate(block.positions.tolist()):
-            before = _shown(block.images[index], block.alpha, source.record)
-            before = _with_mask(before, None if block.masks is None else block.masks[index])
-            size = "{}×{}".format(*before.shape[:2])
-            if recipe.shares and is_cut[at]:
-                after = _shown(images[index], block.alpha, source.record, like=block.images[index])
-                after = _with_mask(after, None if masks is None else masks[index])
-                scale = _scale(before.shape[:2], WIDEST // 2)
-                marked = _with_dropped(before, drawn.rows[index], drawn.columns[index])
-                pictures = [_scaled(marked, scale), _scaled(after, scale)]
-                size += " to {}×{}".format(*after.shape[:2])
-            else:
-                pictures = [_in_padding(before, *_padding(samples, at, recipe))]
-            label = int(samples.labels[at])
-            facts = [size] if label == NO_LABEL else [source.class_name(label), size]
-            text = [] if samples.texts[at] is None else [samples.texts[at]]
-            tiles[at] = Tile(pictures, [samples.keys[at], "  ·  ".join(facts), *text])
+    for positions, own_recipe in recipe.by_split(samples):
+        part = samples[positions]
+        for prepared in prepare_samples(part, own_recipe, skipped):
+            for index, at in enumerate(prepared.block.positions.tolist()):
+                padding = None if own_recipe.geometry else part.reader.stored_padding(part, at)
+                pictures, size = _pictures(_one_of(prepared, index), part, source.record, padding)
+                tiles[positions[at]] = Tile(pictures, _captions(part, at, source.classes, size))
     return [tiles[at] for at in sorted(tiles)]
 
 
-def _shown(image: Array, alpha: bool, record: Record | None, like: Array | None = None) -> Array:
-    """`H×W×3` bytes. Values in unknown units are stretched to the range of `like`, or their own."""
-    values, whole = (
-        _visible(each, alpha, record) for each in (image, image if like is None else like)
-    )
+def _one_of(prepared: Prepared, index: int) -> Prepared:
+    (positions, images, alpha, fields), lines = prepared
+    one = slice(index, index + 1)
+    block = Block(positions[one], images[one], alpha, {n: v[one] for n, v in fields.items()})
+    return Prepared(block, lines and Lines(lines.rows[one], lines.columns[one]))
+
+
+def _pictures(
+    sample: Prepared, samples: Samples, record: Record | None, padding: tuple[Size, Size] | None
+) -> tuple[list[Image.Image], str]:
+    """The pictures of one sample, and its size in words."""
+
+    def drawn(state: Prepared) -> Array:
+        picture = _shown(state.images()[0], state.block.alpha, record, like=state.block.images[0])
+        for field in fields_of(samples):
+            if (values := state.values(field)) is not None:
+                picture = field.drawn_on(picture, values[0])
+        return picture
+
+    before = drawn(Prepared(sample.block, None))
+    size = "{}×{}".format(*before.shape[:2])
+    if sample.lines is None:
+        return [_in_padding(before, padding)], size
+    after, scale = drawn(sample), _scale(before.shape[:2], WIDEST // 2)
+    marked = _with_dropped(before, sample.lines.rows[0], sample.lines.columns[0])
+    return [_scaled(marked, scale), _scaled(after, scale)], size + " to {}×{}".format(*after.shape)
+
+
+def _captions(samples: Samples, at: int, classes: Sequence[str], size: str) -> list[str]:
+    """The key, then the short captions with the size, and then those that need a line."""
+    short: list[str] = []
+    lines: list[str] = []
+    for field in fields_of(samples):
+        if (text := field.caption(field.column(samples)[at], classes)) is not None:
+            (lines if field.has_own_caption_line else short).append(text)
+    return [samples.keys[at], "  ·  ".join([*short, size]), *lines]
+
+
+def _shown(image: Array, alpha: bool, record: Record | None, like: Array) -> Array:
+    """`H×W×3` bytes. Values in unknown units are stretched to the range that `like` has."""
+    values, whole = (_visible(each, alpha, record) for each in (image, like))
     finite = whole[np.isfinite(whole)]
     low, high = (finite.min(), finite.max()) if finite.size else (0, 1)
-    if low < -0.05 or high > 1.05 or (image.dtype == np.uint16 and high < 0.25):  # as 12 bits in 16
+    has_spare_bits = image.dtype == np.uint16 and high < 0.25  # Such as 12 bits stored in 16.
+    if low < -0.05 or high > 1.05 or has_spare_bits:
         values = (values - low) / ((high - low) or 1)
     return interleaved((np.nan_to_num(values).clip(0, 1) * 255).round().astype(np.uint8))
 
 
 def _visible(image: Array, alpha: bool, record: Record | None) -> Array:
+    """The image as `3×H×W` floats, with any normalization undone."""
     values = image / np.float32(full_scale(image))
-    if record and record["mean"] and len(record["mean"]) == len(image):
-        values = values * np.reshape(record["std"], (-1, 1, 1)) + np.reshape(
-            record["mean"], (-1, 1, 1)
-        )
+    if record and record.mean and record.std and len(record.mean) == len(image):
+        values = values * np.reshape(record.std, (-1, 1, 1)) + np.reshape(record.mean, (-1, 1, 1))
     values = on_white(values[None]) if alpha else values[None]
     return np.asarray(to_rgb(values[:, : 3 if values.shape[1] >= 3 else 1])[0])
-
-
-def _with_mask(picture: Array, mask: Array | None) -> Array:
-    """Each class tinted in a hue of its own; 0, the background, stays as it is."""
-    if mask is None:
-        return picture
-    ids, places = np.unique(mask, return_inverse=True)
-    hues = np.array([colorsys.hsv_to_rgb(int(each) * 0.618034 % 1, 0.85, 255) for each in ids])
-    tinted = (picture * 0.5 + hues[places.reshape(mask.shape)] * 0.5).astype(np.uint8)
-    return np.where(mask[..., None] == 0, picture, tinted)
 
 
 def _with_dropped(picture: Array, rows: Array, columns: Array) -> Array:
@@ -92,19 +107,12 @@ def _with_dropped(picture: Array, rows: Array, columns: Array) -> Array:
     return np.where(kept[..., None], picture, (picture * 0.3 + DROPPED * 0.7).astype(np.uint8))
 
 
-def _padding(samples: Samples, at: int, recipe: Recipe) -> tuple[Size | None, Size]:
-    """The size of the batch that a sample lies in, and its place there."""
-    stack = samples.files[at]
-    if samples.rows[at] < 0 or not stack.padded or recipe.geometry:
-        return None, (0, 0)
-    tree = load_tensors(stack.path).tree
-    return tree["images"].shape[2:], tuple(tree["offsets"].raw[samples.rows[at]].tolist())
-
-
-def _in_padding(picture: Array, size: Size | None, offset: Size) -> Image.Image:
-    scale = _scale(size or picture.shape[:2], WIDEST)
-    if size is None:
-        return _scaled(picture, scale)
+def _in_padding(picture: Array, padding: tuple[Size, Size] | None) -> Image.Image:
+    """The picture, on a hatched ground of its batch's size if it comes from a padded batch."""
+    if padding is None:
+        return _scaled(picture, _scale(picture.shape[:2], WIDEST))
+    size, offset = padding
+    scale = _scale(size, WIDEST)
     height, width = (max(1, round(length * scale)) for length in size)
     canvas = Image.new("RGB", (width, height), HATCH_GROUND)
     pen = ImageDraw.Draw(canvas)
@@ -117,7 +125,7 @@ def _in_padding(picture: Array, size: Size | None, offset: Size) -> Image.Image:
 def _scale(size: tuple[int, ...], widest: int) -> float:
     height, width = size
     scale = min((LINE_HEIGHT if width > 4 * height else TILE_HEIGHT) / height, widest / width)
-    return float(int(scale)) if scale > 2 else scale  # whole steps keep small images' pixels even
+    return float(int(scale)) if scale > 2 else scale  # Whole factors keep all pixels equally large.
 
 
 def _scaled(picture: Array, scale: float) -> Image.Image:

@@ -1,1 +1,1 @@
-"""Folders and tensor files as tables of samples, with labels, texts and masks."""
+"""Opening a path as a source, with its reader and its layout."""

@@ -13,14 +13,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image, ImageOps, PngImagePlugin
 
-from colout_cli.formats.images import read_header, read_image
+from colout_cli.formats.images import decode_header, decode_image
 from colout_cli.formats.images.header import exif_orientation
 from tests.helpers import as_json, assert_same, chw, collated, colout, noise, refused, save, write
 
 
 def read(path):
     """`H×W×C` pixels, checked against the header."""
-    image, header = read_image(str(path)), read_header(str(path))
+    with open(path, "rb") as file:
+        header = decode_header(file, str(path))
+    image = decode_image(Path(path).read_bytes(), str(path))
     assert (image.shape, image.dtype) == ((header.bands + header.alpha, *header.size), header.dtype)
     return image.transpose(1, 2, 0)
 

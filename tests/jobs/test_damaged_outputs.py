@@ -280,13 +280,15 @@ def test_a_wrong_checksum_of_the_labels_is_not_passed_on():
 def test_a_file_is_verified_once_however_often_it_is_read(monkeypatch):
     torch.save(torch.tensor(noise(40, 3, 9, 9)), "a.pt")
     verified, verify = [], checksums._verify
-    monkeypatch.setattr(checksums, "_verify", lambda path: verified.append(path) or verify(path))
+    monkeypatch.setattr(
+        checksums, "_verify", lambda *given: verified.append(given) or verify(*given)
+    )
     list(open_dataset("a.pt")), list(BatchLoader("a.pt", 2, workers=1))
     assert len(verified) == 1
 
 
 def test_the_workers_of_each_epoch_do_not_verify_a_file_again(monkeypatch):
-    def verify(path):
+    def verify(path, storage):
         with open("verified", "a") as log:
             print(path.name, file=log)
 

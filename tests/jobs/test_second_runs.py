@@ -31,8 +31,8 @@ def test_a_source_with_equal_names_sizes_and_times_is_told_apart(job, kind):
 
 
 def test_content_is_sampled_up_to_the_end_of_the_last_file(monkeypatch):
-    monkeypatch.setattr("colout_cli.sources.content.MOST_FILES", 2)
-    monkeypatch.setattr("colout_cli.sources.content.BYTES_IN_ALL", 800)
+    monkeypatch.setattr("colout_cli.samples.content.MOST_FILES", 2)
+    monkeypatch.setattr("colout_cli.samples.content.BYTES_IN_ALL", 800)
     for name in "abc":
         path = save(f"imgs/{name}.bmp", noise(40, 40, 3))
     colout("collate imgs")

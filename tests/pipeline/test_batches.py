@@ -6,9 +6,9 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from colout_cli.pipeline.draws import Draws
-from colout_cli.pipeline.grouping import group
-from colout_cli.pipeline.settings import Batching
+from colout_cli.ops.draws import Draws
+from colout_cli.options.batching import Batching
+from colout_cli.pipeline.grouping import group_into_batches
 from tests.helpers import (
     as_json,
     assert_same,
@@ -78,7 +78,7 @@ def test_larger_images_and_texts_are_not_cut_silently():
 )
 def test_groups_hold_every_sample_once_within_their_bounds(sizes, batch_size, max_pixels, order):
     sizes, names = np.array(sizes), [str(n) for n in range(len(sizes))]
-    groups = group(sizes, names, Batching(batch_size, max_pixels), order, Draws(0))
+    groups = group_into_batches(sizes, names, Batching(batch_size, max_pixels), order, Draws(0))
     flat = np.concatenate(groups).tolist()
     assert (flat if order == "input" else sorted(flat)) == list(range(len(sizes)))
     for positions in groups:

@@ -1,9 +1,11 @@
-"""Image files. The content picks the decoder, and pixels come upright, at their own depth."""
+"""Image files, from bytes or from an open file. The content picks the decoder.
+
+Pixels come upright, and at their own depth.
+"""
 
 import io
 import re
 from collections.abc import Callable
-from contextlib import nullcontext
 from typing import BinaryIO, TypeVar
 
 import numpy as np
@@ -15,7 +17,7 @@ from colout_cli.formats.images.header import Codec, Header
 from colout_cli.formats.images.quiet import IS_READING
 from colout_cli.ops.arrays import Array, full_scale
 
-__all__ = ["ENCODINGS", "SUFFIXES", "Header", "encode", "read_header", "read_image", "read_mask"]
+__all__ = ["ENCODINGS", "Header", "decode_header", "decode_image", "decode_mask", "encode"]
 
 SUFFIXES = frozenset(
     [
@@ -58,7 +60,7 @@ _SIGNATURES: dict[bytes, Codec] = {
     rb"....jP  |\xff\x4f\xff\x51": others.Jpeg2000Codec("jpeg2000", "Jpeg2K"),
 }
 _CODECS = [(re.compile(signature, re.DOTALL), codec) for signature, codec in _SIGNATURES.items()]
-_SIGNATURE_BYTES = 64
+SIGNATURE_BYTES = 64
 T = TypeVar("T")
 
 
@@ -66,17 +68,29 @@ def is_image(start: bytes) -> bool:
     return any(signature.match(start) for signature, _ in _CODECS)
 
 
-def read_header(path: str) -> Header:
-    """Size, channels and depth, as `read_image` will give them, without decoding."""
-    return _read(path, lambda codec, file: codec.header(file), whole=False)
+def is_image_name(name: str) -> bool:
+    return bool(split_suffix(name)[1])
 
 
-def read_image(path: str) -> Array:
-    """The first frame as `C×H×W`; alpha, if any, is the last channel."""
-    return _read(path, lambda codec, file: _channels_first(codec.decode(file)))
+def split_suffix(name: str) -> tuple[str, str]:
+    """A name without its image suffix, and that suffix. Other suffixes stay in the name."""
+    stem, dot, suffix = name.rpartition(".")
+    return (stem, dot + suffix) if dot + suffix.lower() in SUFFIXES else (name, "")
 
 
-def read_mask(path: str) -> Array:
+def decode_header(file: BinaryIO, name: str) -> Header:
+    """The size, channels and depth that `decode_image` will give. Errors call the file `name`."""
+    return _with_codec(file, name, lambda codec, file: codec.header(file))
+
+
+def decode_image(data: bytes, name: str) -> Array:
+    """The first frame as `C×H×W`. Alpha, if there is any, is the last channel."""
+    # Closing frees the bytes, which a decoder's reference cycles would keep for long.
+    with io.BytesIO(data) as file:
+        return _with_codec(file, name, lambda codec, file: _channels_first(codec.decode(file)))
+
+
+def decode_mask(data: bytes, name: str) -> Array:
     """`H×W` class ids: a palette's indices, or grey values."""
 
     def decode(codec: Codec, file: BinaryIO) -> Array:
@@ -91,7 +105,8 @@ def read_mask(path: str) -> Array:
             raise ValueError("it holds values that are not whole numbers")
         return ids.astype(np.int64) if ids.dtype.kind == "f" else ids
 
-    return _read(path, decode)
+    with io.BytesIO(data) as file:
+        return _with_codec(file, name, decode)
 
 
 def encode(image: Array, encoding: str, has_alpha: bool, quality: int) -> bytes | bytearray:
@@ -101,27 +116,23 @@ def encode(image: Array, encoding: str, has_alpha: bool, quality: int) -> bytes 
     return png.encode(image) if encoding == "png" else tiff.encode(image, has_alpha)
 
 
-def _read(path: str, use: Callable[[Codec, BinaryIO], T], whole: bool = True) -> T:
+def _with_codec(file: BinaryIO, name: str, use: Callable[[Codec, BinaryIO], T]) -> T:
+    """Call `use` with the codec that the file's first bytes ask for."""
     token = IS_READING.set(True)
     try:
-        with (
-            open(path, "rb", buffering=0 if whole else 4096) as stream,
-            # Closing frees the bytes, which a decoder's reference cycles would keep for long.
-            io.BytesIO(stream.read()) if whole else nullcontext(stream) as file,
-        ):
-            start = file.read(_SIGNATURE_BYTES)
-            file.seek(0)
-            for signature, codec in _CODECS:
-                if signature.match(start):
-                    return use(codec, file)
-            cause = impostor(start) or "it is not in an image format that colout reads"
+        start = file.read(SIGNATURE_BYTES)
+        file.seek(0)
+        for signature, codec in _CODECS:
+            if signature.match(start):
+                return use(codec, file)
+        cause = impostor(start) or "it is not in an image format that colout reads"
     except (MemoryError, Warning):  # A caller can have warnings raised, which are no damage.
         raise
-    except Exception as error:  # decoders raise all kinds on damaged input
+    except Exception as error:  # Decoders raise all kinds of errors on damaged input.
         cause = why_unreadable(error)
     finally:
         IS_READING.reset(token)
-    raise Unreadable(path, cause)
+    raise Unreadable(name, cause)
 
 
 def _channels_first(pixels: Array) -> Array:

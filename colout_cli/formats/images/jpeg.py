@@ -17,6 +17,7 @@ _FRAMES = set(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
 _PROGRESSIVE, _SCAN, _ADOBE = 0xC2, 0xDA, 0xEE
 _SCAN_OR_END = re.compile(b"\xff[\xda\xd9]")
 _HARMLESS = re.compile("extraneous bytes|Invalid SOS|Adobe color|subsampling", re.IGNORECASE)
+"""Warnings of libjpeg that mean no lost pixels. Its API gives them no code, only this text."""
 
 
 def header(file: BinaryIO) -> Header:

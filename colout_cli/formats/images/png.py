@@ -9,8 +9,8 @@ from colout_cli.formats.images.header import Header, exif_orientation, upright
 from colout_cli.ops.arrays import Array, interleaved
 
 START = b"\x89PNG\r\n\x1a\n"
-SHEET = "colout preview"
-"""The text entry that marks a contact sheet of ours, and the format that its header then gives."""
+PREVIEW = "colout preview"
+"""The text entry that marks a preview of ours, and the format that its header then gives."""
 
 _COLOUR, _ALPHA, _PALETTE = 2, 4, 3
 
@@ -24,7 +24,7 @@ def header(file: BinaryIO) -> Header:
         length = int.from_bytes(start[:4])
         body = file.read(min(length, 1 << 20)) if tag in (b"eXIf", b"tEXt") else b""
         exif = body if tag == b"eXIf" else exif
-        name = SHEET if body.startswith(f"{SHEET}\0".encode()) else name
+        name = PREVIEW if body.startswith(f"{PREVIEW}\0".encode()) else name
         alpha |= tag == b"tRNS" and (kind == _PALETTE or length == (6 if kind & _COLOUR else 2))
         animated |= tag == b"acTL"
         file.seek(length - len(body) + 4, 1)

@@ -7,7 +7,7 @@ import math
 import mmap
 import struct
 from pathlib import Path
-from typing import IO, Any
+from typing import Any, BinaryIO
 from zipfile import ZIP_STORED, ZipFile, ZipInfo
 
 import imagecodecs
@@ -23,6 +23,7 @@ from colout_cli.formats.tensors.tree import (
 )
 
 ZIP_START = b"PK\x03\x04"
+BEST_DEFLATE_RATIO = 1032
 
 _IDX_TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
 _SAFETENSORS_TYPES = {
@@ -46,42 +47,50 @@ def is_idx(start: bytes) -> bool:
     return len(start) >= 4 and start[:2] == b"\0\0" and start[2] in _IDX_TYPES and 0 < start[3] < 5
 
 
-def load_idx(path: Path) -> TensorFile:
-    with path.open("rb") as file:
-        dtype, shape = _idx_header(file)
-        values = map_file(path)[file.tell() :]
+def is_safetensors(start: bytes) -> bool:
+    """Such a file starts with the length of a JSON header, and then that header."""
+    return start[8:9] == b"{" and int.from_bytes(start[:8], "little") < 1 << 32
+
+
+def decode_idx(file: BinaryIO) -> TensorFile:
+    dtype, shape = _idx_header(file)
+    start = file.tell()
+    values = whole_content(file)[start:]
     return TensorFile("idx", _exactly(values, dtype, shape), holds_descriptor=True)
 
 
-def load_gzipped_idx(path: Path) -> TensorFile:
-    with gzip.open(path) as file:
+def decode_gzipped_idx(packed_file: BinaryIO) -> TensorFile:
+    packed = whole_content(packed_file)
+    packed_file.seek(0)
+    with gzip.GzipFile(fileobj=packed_file, mode="rb") as file:
         if not is_idx(file.peek(4)):
             raise Unopened("it is gzipped, and not IDX", "Unpack it with gunzip first.")
         dtype, shape = _idx_header(file)
         size = math.prod(shape) * dtype.itemsize
-        if size > path.stat().st_size * 1032:  # deflate's best ratio
+        if size > len(packed) * BEST_DEFLATE_RATIO:
             raise ValueError(f"its header claims {size:,} bytes, more than it can hold")
         check_unpacked_size(size)
-        start, packed = file.tell(), path.read_bytes()
-        if packed[-4:] == (start + size).to_bytes(8, "little")[:4]:  # all in one gzip member
-            values = memoryview(imagecodecs.gzip_decode(packed, out=start + size))[start:]
-        else:  # slower, but it takes any gzip file, and says what is wrong with it
+        start = file.tell()
+        # A gzip file ends with the length of its last member, which is often the only one.
+        if packed[-4:] == (start + size).to_bytes(8, "little")[:4]:
+            values = memoryview(imagecodecs.gzip_decode(bytes(packed), out=start + size))[start:]
+        else:  # This is slower, but it takes any gzip file, and says what is wrong with it.
             values = memoryview(file.read(size + 1))
     return TensorFile("idx", _exactly(values, dtype, shape), size)
 
 
-def load_npy(path: Path) -> TensorFile:
-    tree = _parse_npy(map_file(path))
+def decode_npy(file: BinaryIO) -> TensorFile:
+    tree = _parse_npy(whole_content(file))
     if not isinstance(tree, Tensor):
         raise Unopened("it holds pickled Python objects", "Save it as an array of numbers.")
     return TensorFile("npy", tree, holds_descriptor=True)
 
 
-def load_npz(path: Path, archive: ZipFile) -> TensorFile:
+def decode_npz(file: BinaryIO, archive: ZipFile) -> TensorFile:
     members = [member for member in archive.infolist() if member.filename.endswith(".npy")]
     packed = sum(member.file_size for member in members if member.compress_type != ZIP_STORED)
     check_unpacked_size(packed)
-    whole = map_file(path)
+    whole = whole_content(file)
     tree = {
         member.filename.removesuffix(".npy"): _parse_npy(
             stored_bytes(whole, member)
@@ -93,13 +102,17 @@ def load_npz(path: Path, archive: ZipFile) -> TensorFile:
     return TensorFile("npz", tree, packed, holds_descriptor=True)
 
 
-def load_safetensors(path: Path) -> TensorFile:
+def decode_safetensors(file: BinaryIO) -> TensorFile:
     """The library checks the file. Its own loaders would copy it, or map it only up to memory."""
-    from safetensors import safe_open
+    import safetensors
 
-    with safe_open(path, "numpy") as file:
-        names = file.keys()
-    whole, tree = map_file(path), {}
+    whole, tree = whole_content(file), {}
+    if path := path_on_disk(file):
+        with safetensors.safe_open(path, "numpy") as opened:
+            names = opened.keys()
+    else:
+        entries = safetensors.deserialize(bytes(whole))  # type: ignore[no-untyped-call]
+        names = sorted(name for name, _ in entries)
     start = 8 + int.from_bytes(whole[:8], "little")
     header = json.loads(bytes(whole[8:start]))
     for name in names:
@@ -112,9 +125,20 @@ def load_safetensors(path: Path) -> TensorFile:
     return TensorFile("safetensors", tree, holds_descriptor=True)
 
 
-def map_file(path: Path) -> memoryview:
-    with path.open("rb") as file:
+def path_on_disk(file: BinaryIO) -> Path | None:
+    """None for a file that lies in memory or in an archive, and thus cannot be mapped."""
+    is_on_disk = isinstance(getattr(file, "raw", file), io.FileIO) and not isinstance(
+        file.name, int
+    )
+    return Path(file.name) if is_on_disk else None
+
+
+def whole_content(file: BinaryIO) -> memoryview:
+    """All the bytes of a file: mapped if it is on a disk, and otherwise read."""
+    if path_on_disk(file):
         return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+    file.seek(0)
+    return memoryview(file.read())
 
 
 def stored_bytes(whole: memoryview, member: ZipInfo) -> memoryview:
@@ -125,7 +149,7 @@ def stored_bytes(whole: memoryview, member: ZipInfo) -> memoryview:
     return whole[start : start + member.file_size]
 
 
-def _idx_header(file: IO[bytes] | gzip.GzipFile) -> tuple[np.dtype[Any], tuple[int, ...]]:
+def _idx_header(file: BinaryIO | gzip.GzipFile) -> tuple[np.dtype[Any], tuple[int, ...]]:
     code, axes = file.read(4)[2:]
     return np.dtype(_IDX_TYPES[code]), struct.unpack(f">{axes}I", file.read(4 * axes))
 

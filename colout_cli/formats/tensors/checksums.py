@@ -1,41 +1,45 @@
 """The CRCs of `.pt` and `.npz` files, which mapping such a file does not check."""
 
 import mmap
+import os
 from pathlib import Path
 from zipfile import ZIP_STORED, ZipFile, ZipInfo
 
 import imagecodecs
+from cachetools import cached
 
 from colout_cli.errors import some
-from colout_cli.formats.tensors.arrays import ZIP_START, map_file, stored_bytes
+from colout_cli.formats.storage import Storage
+from colout_cli.formats.tensors.arrays import ZIP_START, stored_bytes, whole_content
 
 _SLOTS = 1 << 20
 _SOUND_IN_FORKS = memoryview(mmap.mmap(-1, 8 * _SLOTS)).cast("q")
 """Hashes of the files that were found sound. This memory is shared with forked processes, so
 that workers, and a DataLoader's new ones in each epoch, do not each read every file whole."""
-_VERDICTS: dict[int, str | None] = {}
 
 
-def checksum_failure(path: Path) -> str | None:
+def checksum_failure(path: Path, storage: Storage) -> str | None:
     """What is wrong with the file's CRCs, if anything. An unchanged file is read only once."""
-    status = path.stat()
-    version = (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
-    identity = hash((path.absolute(), version))
-    if _SOUND_IN_FORKS[identity % _SLOTS] == identity:
+    version = hash((os.path.abspath(path), storage.stamp(path)))
+    if _SOUND_IN_FORKS[version % _SLOTS] == version:
         return None
-    if identity not in _VERDICTS:
-        _VERDICTS[identity] = _verify(path)
-        if _VERDICTS[identity] is None:
-            _SOUND_IN_FORKS[identity % _SLOTS] = identity
-    return _VERDICTS[identity]
+    if (failure := _verify_once(version, path, storage)) is None:
+        _SOUND_IN_FORKS[version % _SLOTS] = version
+    return failure
 
 
-def _verify(path: Path) -> str | None:
-    whole = map_file(path)
-    if whole[:4] != ZIP_START:
-        return None
-    with ZipFile(path) as archive:
-        failed = [member.filename for member in archive.infolist() if _fails(whole, member)]
+@cached({}, key=lambda version, path, storage: version)
+def _verify_once(version: int, path: Path, storage: Storage) -> str | None:
+    return _verify(path, storage)
+
+
+def _verify(path: Path, storage: Storage) -> str | None:
+    with storage.open(path) as file:
+        whole = whole_content(file)
+        if whole[:4] != ZIP_START:
+            return None
+        with ZipFile(file) as archive:
+            failed = [member.filename for member in archive.infolist() if _fails(whole, member)]
     if not failed:
         return None
     return f"the checksum of {some(failed)} is wrong, so some values are damaged"

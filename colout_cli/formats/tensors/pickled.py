@@ -55,7 +55,7 @@ class MappingStandIn:
         return mapping
 
 
-def stand_ins(names: Iterable[str], mappings: Collection[str]) -> list[Any]:
+def stand_ins(names: Iterable[str], mappings: Collection[str | None]) -> list[Any]:
     """Entries for `torch.serialization.safe_globals` that replace the named globals."""
 
     def stand_in(name: str) -> type:

@@ -1,26 +1,31 @@
 """`.pt` files, through torch's safe loader."""
 
 import io
+import os
 import pickle
-import re
-from contextlib import nullcontext
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 from zipfile import ZIP_STORED, ZipFile
 
 import torch
-from torch.serialization import get_unsafe_globals_in_checkpoint, safe_globals
+from torch.serialization import safe_globals
 
 from colout_cli.errors import some
-from colout_cli.formats.tensors.arrays import map_file
+from colout_cli.formats.tensors.arrays import path_on_disk, stored_bytes, whole_content
+from colout_cli.formats.tensors.opcodes import classes_with_items, next_pickle, refused_names
 from colout_cli.formats.tensors.pickled import NUMPY_NAMES, TreeBuilder, stand_ins
 from colout_cli.formats.tensors.tree import TensorFile, Unopened, check_unpacked_size
 
 _RESAVE = "If you trust it, open it in Python and save its tensors with a plain torch.save."
+_LEGACY_START = b"\x80\x02\x8a\x0a"
+_LEGACY_HEADERS = 3
+"""A legacy file has pickles of a magic number, a version and the system before its content."""
 
 
-def load_archive(path: Path | io.BytesIO, archive: ZipFile) -> TensorFile:
-    """torch's zip format, also after a zip tool has packed it anew."""
+def decode_archive(file: BinaryIO, archive: ZipFile) -> TensorFile:
+    """Torch's zip format, also after a zip tool has packed it anew."""
     members = [m for m in archive.infolist() if not m.is_dir() and "__MACOSX" not in m.filename]
     index = next((m for m in members if m.filename.rpartition("/")[2] == "data.pkl"), None)
     if index is None:
@@ -30,10 +35,12 @@ def load_archive(path: Path | io.BytesIO, archive: ZipFile) -> TensorFile:
         raise Unopened("it is TorchScript, which holds code", _RESAVE)
     packed = sum(m.file_size for m in members if m.compress_type != ZIP_STORED)
     check_unpacked_size(packed)
-    if index.CRC:  # torch writes 0 when its checksums are turned off
-        _check_protocol(archive.read(index))
-    if isinstance(path, Path) and folder and not packed and archive.infolist()[0] is index:
-        return _load_mapped(path)
+    # Torch writes a CRC of 0 when its checksums are turned off, which `zipfile` would refuse.
+    pickled = archive.read(index) if index.CRC else bytes(stored_bytes(whole_content(file), index))
+    _check_protocol(pickled)
+    path = path_on_disk(file)
+    if path and folder and not packed and archive.infolist()[0] is index:
+        return _map_archive(path, file, pickled)
     # Mapping compressed entries gives garbage, and torch refuses a zip tool's layout.
     check_unpacked_size(size := sum(member.file_size for member in members))
     plain = io.BytesIO()
@@ -42,26 +49,41 @@ def load_archive(path: Path | io.BytesIO, archive: ZipFile) -> TensorFile:
             repacked.writestr(
                 f"archive/{member.filename.removeprefix(folder)}", archive.read(member)
             )
-    return TensorFile("pt", _load(plain), size)
+    return TensorFile("pt", _with_stand_ins(partial(_load, plain), lambda: pickled), size)
 
 
-def load_legacy(path: Path) -> TensorFile:
-    with path.open("rb") as file:
-        _check_protocol(start := file.read(16))
-    if not start.startswith(b"\x80\x02\x8a\x0a"):  # torch's magic number
+def decode_legacy(file: BinaryIO) -> TensorFile:
+    """The format of torch before version 1.6."""
+
+    def content_pickle() -> bytes:
+        file.seek(0)
+        return [next_pickle(file) for _ in range(_LEGACY_HEADERS + 1)][-1]
+
+    _check_protocol(start := file.read(16))
+    if not start.startswith(_LEGACY_START):
         raise Unopened("it is a plain pickle, not a file of torch.save", _RESAVE)
-    check_unpacked_size(size := path.stat().st_size)
-    return TensorFile("legacy pt", _load(path, legacy=True), size)
+    check_unpacked_size(size := file.seek(0, os.SEEK_END))
+    load = partial(_load, path_on_disk(file) or file)
+    return TensorFile("legacy pt", _with_stand_ins(load, content_pickle, is_legacy=True), size)
 
 
-def _load_mapped(path: Path) -> TensorFile:
+def _map_archive(path: Path, file: BinaryIO, pickled: bytes) -> TensorFile:
     try:
-        return TensorFile("pt", _load(path, mapped=True))
-    except RuntimeError as error:
-        if "unable to mmap" not in str(error):
+        return TensorFile("pt", _with_stand_ins(partial(_load, path, mmap=True), lambda: pickled))
+    except RuntimeError:
+        if _torch_can_map(path):
             raise
-    # torch's mapping is writable, so the system refuses one larger than memory. Ours is not.
-    return TensorFile("pt", _load(path, whole=map_file(path)), holds_descriptor=True)
+    load = partial(_load, path, whole=whole_content(file))
+    return TensorFile("pt", _with_stand_ins(load, lambda: pickled), holds_descriptor=True)
+
+
+def _torch_can_map(path: Path) -> bool:
+    """Torch's mapping is writable, so the system refuses one larger than memory. Ours is not."""
+    try:
+        torch.UntypedStorage.from_file(str(path), False, path.stat().st_size)
+    except RuntimeError:
+        return False
+    return True
 
 
 def _check_protocol(start: bytes) -> None:
@@ -71,52 +93,40 @@ def _check_protocol(start: bytes) -> None:
         )
 
 
-def _load(
-    file: Path | io.BytesIO,
-    mapped: bool = False,
-    legacy: bool = False,
-    whole: memoryview | None = None,
+def _with_stand_ins(
+    load: Callable[[], Any], read_pickle: Callable[[], bytes], is_legacy: bool = False
 ) -> Any:
-    """Load with stand-ins for what the safe loader refuses, as it tells what that is.
-
-    Given the `whole` file, torch reads no values, and only tells where they lie.
-    """
-    devices: dict[int, str] = {}
+    """The result of `load`. Classes that the safe loader refuses are replaced by inert ones."""
+    try:
+        # Torch has one list of allowed classes for the whole process, so first leave it alone.
+        return load()
+    except pickle.UnpicklingError:
+        pickled = read_pickle()
     unknown: list[str] = []
-    mappings: set[str] = set()
+    try:
+        unknown = [name for name in refused_names(pickled) if name not in NUMPY_NAMES]
+        if not (is_legacy and unknown):
+            mappings = classes_with_items(pickled) if unknown else set()
+            with safe_globals(stand_ins([*NUMPY_NAMES, *unknown], mappings)):
+                return load()
+    except pickle.UnpicklingError:
+        if not unknown:
+            raise ValueError("its pickle is not valid") from None
+    kind = "legacy file" if is_legacy else "file"
+    raise Unopened(
+        f"it is a {kind} with {some(unknown)} inside, which is not safe to load", _RESAVE
+    )
+
+
+def _load(file: Path | BinaryIO, mmap: bool = False, whole: memoryview | None = None) -> Any:
+    """The file as our tree. Given its `whole` content, torch only tells where the values lie."""
+    devices: dict[int, str] = {}
 
     def stay_on_cpu(storage: Any, device: str) -> Any:
         devices[storage.data_ptr()] = device
         return storage
 
-    def rewound() -> Path | io.BytesIO:
-        if isinstance(file, io.BytesIO):
-            file.seek(0)
-        return file
-
+    if not isinstance(file, Path):
+        file.seek(0)
     place: Any = stay_on_cpu if whole is None else "meta"
-    # torch has one list of allowed classes for the whole process, so it is left alone at first.
-    replaced: set[str] = set()
-    while True:
-        try:
-            with safe_globals(stand_ins(replaced, mappings)) if replaced else nullcontext():
-                content = torch.load(rewound(), place, weights_only=True, mmap=mapped)
-            return TreeBuilder(devices, whole).build(content)
-        except pickle.UnpicklingError as error:
-            refused = re.search(r"GLOBAL (\S+)", str(error))
-            filled = [n for n in unknown if re.search(rf"SETITEM.*\.{re.escape(n)}'>", str(error))]
-            if not replaced:
-                # Only the zip format can be asked for the names in it.
-                unknown = (
-                    get_unsafe_globals_in_checkpoint(rewound()) if refused and not legacy else []
-                )
-                replaced = {*NUMPY_NAMES, *unknown}
-            elif not mappings.issuperset(filled):
-                mappings.update(filled)
-            elif refused or (unknown := sorted(set(unknown) - set(NUMPY_NAMES))):
-                names = refused[1] if refused else some(unknown)
-                kind = "legacy file" if legacy else "file"
-                problem = f"it is a {kind} with {names} inside, which is not safe to load"
-                raise Unopened(problem, _RESAVE) from None
-            else:
-                raise ValueError("its pickle is not valid") from None
+    return TreeBuilder(devices, whole).build(torch.load(file, place, weights_only=True, mmap=mmap))

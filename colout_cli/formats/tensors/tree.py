@@ -127,3 +127,10 @@ def check_unpacked_size(size: int) -> None:
             f"({in_bytes(limit)})",
             "Save it uncompressed, as .npy or with torch.save: such files are mapped at any size.",
         )
+
+
+def integers_of_shape(node: Any, *shape: int) -> Array:
+    """The values of an int64 tensor that must have this shape. Anything else raises ValueError."""
+    if not isinstance(node, Tensor) or node.dtype != "int64" or node.raw.shape != shape:
+        raise ValueError
+    return node.raw

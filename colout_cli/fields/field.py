@@ -1,0 +1,168 @@
+"""What a kind of field can say about itself. The defaults suit one plain value for each sample."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from colout_cli.errors import Unreadable
+from colout_cli.formats.record import Record
+from colout_cli.ops.arrays import Array, Size
+from colout_cli.ops.moves import Move
+from colout_cli.ops.pad import window
+from colout_cli.options.batching import Batching
+from colout_cli.samples.listing import Listing
+from colout_cli.samples.reader import Block
+from colout_cli.samples.table import Samples, object_column
+
+Piece = tuple[Array, Array]
+"""Some positions in a batch, and the values of the samples there, after all steps."""
+
+
+class Found(NamedTuple):
+    """The values that were found in files beside the images."""
+
+    column: Array
+    unusable: Mapping[int, Unreadable]
+    """The samples whose file cannot be read, by position."""
+    reason: str
+    """Where the values come from, in a few words."""
+
+
+class Fact(NamedTuple):
+    """One thing that `inspect` tells about a field."""
+
+    key: str
+    """Its name in the JSON."""
+    title: str
+    value: int | Array | dict[str, int] | dict[str, float]
+    """A number of samples, one number for each sample, counts by name, or shares by name."""
+
+
+@dataclass(frozen=True)
+class Frame:
+    """Where each sample lies in a batch."""
+
+    size: Size | None
+    """The size of the stacked tensor. It is None for a shard of unequal sizes."""
+    sizes: Array
+    offsets: Array
+    batching: Batching
+
+    def paste(self, whole: Array, positions: Array, parts: Array) -> None:
+        """Put `parts` of one size, whose last axes are height and width, into their places."""
+        if self.size is None:
+            for at, part in zip(positions.tolist(), parts, strict=True):
+                whole[at] = part.copy()  # Each needs its own storage, in the usual order.
+        else:
+            which = positions if len(positions) > 1 else slice(positions[0], positions[0] + 1)
+            place = window(self.offsets[positions[0]].tolist(), parts.shape[-2:])
+            whole[which, ..., *place] = parts
+
+
+class Field:
+    """A field's column holds one object for each sample, or None where a sample has no value."""
+
+    name: ClassVar[str]
+    """Its key in a batch, and the name of its column."""
+    item_name: ClassVar[str]
+    """Its key in an item of `open_dataset`, and in the table of an image folder."""
+    follows_geometry: ClassVar[bool] = False
+    """Whether its values change when pixels move. Such a field implements `follow`."""
+    may_be_truncated: ClassVar[bool] = True
+    folder: ClassVar[str | None] = None
+    """In an image folder, its values go into files in this folder, or else into the table."""
+    suffix: ClassVar[str] = ""
+    has_own_caption_line: ClassVar[bool] = False
+
+    def column(self, samples: Samples) -> Array:
+        """The field's column, also for a source that does not have the field."""
+        column = samples.fields.get(self.name)
+        return np.empty(len(samples), object) if column is None else column
+
+    def is_present(self, column: Array) -> Array:
+        """Which samples have a value."""
+        return np.array([value is not None for value in column.tolist()], bool)
+
+    def is_in(self, samples: Samples) -> bool:
+        """Whether any of the samples has a value."""
+        return bool(self.is_present(self.column(samples)).any())
+
+    # Reading a source
+
+    def find(self, listing: Listing, images: list[str]) -> Found | None:
+        """Look for values in files that go with the files `images`."""
+        return None
+
+    def restore(self, saved: Mapping[str, Any], count: int, record: Record) -> Array | None:
+        """The column from a shard or batch that `collate` filled. Damage raises `ValueError`."""
+        return object_column(saved[self.name]) if self.name in saved else None
+
+    def check(self, samples: Samples, source: Path) -> None:
+        """Raise `DataError` if the values cannot go into one output."""
+
+    def for_fingerprint(self, samples: Samples) -> list[Any]:
+        """The lists that tell these values from others."""
+        column = samples.fields.get(self.name)
+        return [] if column is None else [[np.asarray(value).tolist() for value in column]]
+
+    # Processing
+
+    def values_in(self, block: Block, samples: Samples) -> Array | None:
+        """The values for a block that was just read."""
+        return np.asarray(self.column(samples)[block.positions])
+
+    def follow(self, values: Array, move: Move) -> Array:
+        """The values of a block, after its pixels have made the `move`."""
+        raise NotImplementedError
+
+    # Writing batches
+
+    def bytes_a_pixel(self, samples: Samples, batching: Batching) -> int:
+        """The most bytes that it can add to a batch for each pixel."""
+        return 0
+
+    def check_padding(self, samples: Samples, batching: Batching) -> None:
+        """Raise `DataError` if padding would give the values a wrong meaning."""
+
+    def collate(self, samples: Samples, pieces: Sequence[Piece], frame: Frame) -> dict[str, Array]:
+        """The entries of a batch. Numbers become a tensor, and a column of objects a list.
+
+        Only a field that follows geometry gets `pieces`. An unreadable sample is in none of them.
+        """
+        return {self.name: self.column(samples).copy()}  # The user may change a batch in place.
+
+    # Handing out single samples
+
+    def item(self, value: Any, classes: Sequence[str]) -> dict[str, Any]:
+        """The entries of an item of `open_dataset`. Arrays become tensors."""
+        return {self.item_name: value}
+
+    def table_cell(self, value: Any, classes: Sequence[str]) -> Any:
+        """The value as JSON holds it in the table of an image folder."""
+        return value
+
+    def file_content(self, value: Any, key: str, size: Size) -> bytes | bytearray:
+        """For a field with a `folder`: the file for the sample `key`, whose image has `size`."""
+        raise NotImplementedError
+
+    # Showing
+
+    def caption(self, value: Any, classes: Sequence[str]) -> str | None:
+        """What a preview writes under the picture."""
+        return None
+
+    def drawn_on(self, picture: Array, value: Any) -> Array:
+        """A preview's `H×W×3` picture, with the value marked in it."""
+        return picture
+
+    def tally(self, block: Block) -> Mapping[int, int]:
+        """Counts that can only be taken from the pixels. Their sums are passed to `facts`."""
+        return {}
+
+    def facts(self, samples: Samples, tally: Counter[int], classes: Sequence[str]) -> list[Fact]:
+        """What `inspect` tells. It is asked even if the source does not have the field."""
+        return [Fact(self.name, self.name, int(self.is_present(self.column(samples)).sum()))]

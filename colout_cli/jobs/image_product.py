@@ -1,0 +1,137 @@
+"""Writing an image folder."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from itertools import chain
+from pathlib import Path
+
+import numpy as np
+
+from colout_cli.fields import LABELS, fields_of
+from colout_cli.formats.record import Record
+from colout_cli.formats.tables import write_table
+from colout_cli.jobs.damage import is_sound_table
+from colout_cli.jobs.fingerprint import DEFAULT_QUALITY, OutputOptions
+from colout_cli.jobs.folder_output import FolderOutput
+from colout_cli.jobs.image_names import choose_encodings, class_folders, files_of, image_paths
+from colout_cli.jobs.image_tasks import ImageTask, sound_files, write_images
+from colout_cli.jobs.job import Job
+from colout_cli.jobs.produce import Destination, Product, Written
+from colout_cli.jobs.summary import Planned
+from colout_cli.layout.splits import is_for_training
+from colout_cli.pipeline.plan import with_copies
+from colout_cli.pipeline.recipe import Recipe
+from colout_cli.pipeline.record import record_for
+from colout_cli.steps.channels import Channels
+
+TABLE = "metadata.jsonl"
+WORK_BYTES_A_VALUE = 8
+"""Room for an image as decoded, cut and encoded."""
+
+
+class ImageProduct(Product):
+    def __init__(self, job: Job, recipe: Recipe, encoding: str | None, quality: int | None) -> None:
+        if encoding == "jpeg" and recipe.channels is None:  # JPEG has no alpha.
+            recipe = replace(recipe, implied=(*recipe.implied, Channels("bands")))
+        self.job, self.recipe, self.encoding, self.quality = job, recipe, encoding, quality
+        source = job.source
+        if not source.has_images_folder:  # Otherwise the output keeps the source's own folders.
+            source.check_fields()
+        samples = source.samples.only_readable()
+        self.samples = samples = with_copies(
+            samples, recipe.copies, is_for_training(samples.splits)
+        )
+        self.recipes = list(recipe.by_split(samples))
+        sizes, self.unchanged = np.empty_like(samples.sizes), np.empty(len(samples), bool)
+        for positions, own_recipe in self.recipes:
+            part = samples if len(self.recipes) == 1 else samples[positions]
+            sizes[positions] = own_recipe.final_sizes(part.sizes)
+            self.unchanged[positions] = own_recipe.leaves_unchanged(part)
+        self.encodings = choose_encodings(samples, sizes, recipe, encoding)
+        self.unchanged &= self.encodings == samples.formats
+        self.paths = image_paths(source, samples, self.encodings)
+
+        labels_are_folders = source.labelled_by == "folders" or not source.keys_are_paths
+        self.table_fields = [
+            field
+            for field in fields_of(samples)
+            if not field.folder
+            and (not labels_are_folders if field is LABELS else field.is_in(samples))
+        ]
+        self.files = list(chain.from_iterable(files_of(samples, self.paths)))
+        self.files += [TABLE] * bool(self.table_fields)
+
+        # Compression cannot be known beforehand, so this goes by the source's own.
+        pixels, before = (s.prod(axis=1, dtype=float).sum() for s in (sizes, source.samples.sizes))
+        spares_some = recipe.is_random and not is_for_training(samples.splits).all()
+        self.planned = Planned(
+            "images",
+            recipe,
+            samples,
+            sizes,
+            files=len(self.files),
+            bytes=int(source.file_bytes * (pixels / before)),
+            notes=["ColOut cuts only the train split; the others keep every line"] * spares_some,
+        )
+
+    def destination(self) -> Destination:
+        options = OutputOptions(
+            {"format": self.encoding or "images", "quality": self.quality},
+            # The usual quality is another setting only where giving it prevents a copy.
+            {} if self.unchanged.any() else {"quality": DEFAULT_QUALITY},
+        )
+        job, fingerprint = self.job, self.job.fingerprint(self.recipe, options)
+        return FolderOutput(
+            job, fingerprint, self.files, self._find_sound, class_folders(job.source)
+        )
+
+    def record(self) -> Record:
+        record = record_for("images", self.job.source, self.recipe)
+        return replace(record, channels=self.recipe.most_bands(self.samples))
+
+    def write(self, path: Path, sound: set[str], record: Record) -> Iterator[Written]:
+        workers = self.job.workers
+        if self.recipe.needs_torch:
+            self.job.load_torch()
+        workers.progress.start("Writing", len(self.samples))
+        write = partial(write_images, str(path), self.job.run.skip_bad)
+        absent = set()
+        for result in workers.map(write, self._tasks(sound), self._task_bytes):
+            absent.update(result.absent)
+            yield result
+        if self.table_fields and TABLE not in sound:
+            write_table(path / TABLE, self._table_rows(absent))
+            yield Written((path / TABLE).stat().st_size, [], [])
+
+    def _find_sound(self, folder: Path) -> set[str]:
+        workers = self.job.workers
+        workers.progress.start("Checking", len(self.samples))
+        found = workers.map(partial(sound_files, str(folder)), self._tasks(set()), self._task_bytes)
+        table = [TABLE] if self.table_fields and is_sound_table(folder / TABLE) else []
+        return set(chain(*found, table))
+
+    @property
+    def _task_bytes(self) -> int:
+        largest = (self.samples.sizes.prod(axis=1) * self.samples.bands).max()
+        return int(largest) * WORK_BYTES_A_VALUE
+
+    def _tasks(self, sound: set[str]) -> Iterator[ImageTask]:
+        copied, quality = self.unchanged & (self.quality is None), self.quality or DEFAULT_QUALITY
+        for positions, recipe in self.recipes:
+            samples = self.samples if len(self.recipes) == 1 else self.samples[positions]
+            for span in samples.task_spans():
+                at, part = positions[span], samples[span]
+                paths = self.paths[at]
+                kept = sound.intersection(chain(*files_of(part, paths)) if sound else ())
+                yield ImageTask(part, paths, self.encodings[at], copied[at], recipe, quality, kept)
+
+    def _table_rows(self, absent: set[str]) -> Iterator[dict[str, object]]:
+        classes, fields = self.job.source.classes, self.table_fields
+        columns = [field.column(self.samples).tolist() for field in fields]
+        for path, *values in zip(self.paths, *columns, strict=True):
+            if path not in absent:
+                pairs = zip(fields, values, strict=True)
+                yield {"file_name": path} | {
+                    f.item_name: f.table_cell(v, classes) for f, v in pairs
+                }

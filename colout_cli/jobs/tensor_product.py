@@ -1,0 +1,147 @@
+"""Writing shards and batches."""
+
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from colout_cli.errors import Unreadable
+from colout_cli.formats.record import OutputKind, Record, record_in, skipped_entries
+from colout_cli.formats.tensors import load_tensors, save_tensors
+from colout_cli.jobs.damage import is_sound_tensor_file
+from colout_cli.jobs.file_output import FileOutput
+from colout_cli.jobs.fingerprint import Fingerprint, batching_options
+from colout_cli.jobs.folder_output import FolderOutput
+from colout_cli.jobs.job import Job
+from colout_cli.jobs.produce import Destination, Product, Written
+from colout_cli.jobs.summary import Planned
+from colout_cli.options.batching import Batching
+from colout_cli.pipeline.measure import measured
+from colout_cli.pipeline.plan import Batch, Plan
+from colout_cli.pipeline.recipe import Recipe
+from colout_cli.pipeline.record import record_for
+from colout_cli.runtime.workers import Workers
+
+if TYPE_CHECKING:
+    from colout_cli.pipeline.assemble import Assembler
+
+FILE_NAMES = {"shards": "shard-{:05}.pt", "batches": "batch-{:05}.pt"}
+
+
+@dataclass(frozen=True)
+class _Task:
+    path: Path
+    batch: Batch
+    is_sound: bool
+
+    def __len__(self) -> int:
+        return len(self.batch)
+
+
+class TensorProduct(Product):
+    """A plan as files of one `kind`: `shards`, `batches`, or a single `batch`."""
+
+    def __init__(
+        self,
+        job: Job,
+        kind: OutputKind,
+        plan: Plan,
+        recipe: Recipe,
+        batching: Batching,
+        options: Mapping[str, object],
+    ) -> None:
+        """`options` are the command's own, which go into the fingerprint."""
+        self.job, self.kind, self.plan = job, kind, plan
+        self.recipe, self.batching = recipe, batching
+        self._options = batching_options(batching, plan, options)
+        positions = np.concatenate(plan.groups)
+        bands = np.full(len(plan), recipe.bands)
+        self.planned = Planned(
+            kind,
+            recipe,
+            plan.samples[positions],
+            plan.sizes[positions],
+            files=len(plan),
+            bytes=int(plan.bytes.sum()),
+            offered=plan.samples,
+            shapes=np.column_stack([plan.counts, bands, plan.shapes]).tolist(),
+            order=plan.order if plan.stacked else None,
+            padding=plan.padding if plan.stacked else None,
+            shares_draws=batching.per == "batch",
+        )
+
+    def destination(self) -> Destination:
+        if self.kind == "batch":
+            return FileOutput(self.job, self._fingerprint, _stored_record, is_sound_tensor_file)
+        return FolderOutput(self.job, self._fingerprint, self._file_names, self._find_sound)
+
+    def record(self) -> Record:
+        return record_for(self.kind, self.job.source, self.recipe, self.batching)
+
+    def prepare(self) -> None:
+        job = self.job
+        job.load_torch()
+        self.recipe = measured(self.recipe, job.source.samples, job.workers, job.run.skip_bad)
+
+    def write(self, path: Path, sound: set[str], record: Record) -> Iterable[Written]:
+        from colout_cli.pipeline.assemble import Assembler
+
+        job, workers = self.job, self.job.workers
+        if self.kind == "batch":  # It has no manifest, so its record holds what that would.
+            paths, origins = [path], job.source.origins_for(job.output)
+            skipped, fingerprint = skipped_entries(job.source.unreadable), self._fingerprint.stored
+            record = replace(record, skipped=skipped, fingerprint=fingerprint, origins=origins)
+        else:
+            paths = [path / name for name in self._file_names]
+        tasks = (
+            _Task(p, batch, p.name in sound) for p, batch in zip(paths, self.plan, strict=True)
+        )
+        workers.progress.start("Writing", len(self.planned.samples))
+        write = partial(_write, Assembler.of(self.recipe, self.batching, record, job.run.skip_bad))
+        if workers.is_local and len(paths) == 1:
+            return [write(workers.threads(), next(tasks))]
+        spare = workers.count // len(paths) if workers.is_local else 1
+        threads = Workers(spare) if spare > 1 else None
+        return workers.map(partial(write, threads), tasks, int(self.plan.bytes.max()))
+
+    @cached_property
+    def _fingerprint(self) -> Fingerprint:
+        return self.job.fingerprint(self.planned.recipe, self._options)
+
+    @cached_property
+    def _file_names(self) -> list[str]:
+        return list(map(FILE_NAMES[self.kind].format, range(len(self.plan))))
+
+    def _find_sound(self, folder: Path) -> set[str]:
+        workers, names = self.job.workers, self._file_names
+        workers.progress.start("Checking", len(names), "files")
+        verdicts = workers.map(_are_sound, ([folder / name] for name in names))
+        return {name for name, is_sound in zip(names, verdicts, strict=True) if is_sound}
+
+
+def _are_sound(paths: list[Path]) -> bool:
+    return all(map(is_sound_tensor_file, paths))
+
+
+def _write(assemble: "Assembler", threads: Workers | None, task: _Task) -> Written:
+    from colout_cli.pipeline.assemble import skipped_in, to_device
+
+    if task.is_sound:
+        record = _stored_record(task.path)
+        return Written(0, record.skipped if record else [], [])
+    content = to_device(assemble(task.batch, threads), "cpu")
+    if not content["keys"]:
+        return Written(0, skipped_in(content), [task.path.name])
+    save_tensors(content, task.path)
+    return Written(task.path.stat().st_size, skipped_in(content), [])
+
+
+def _stored_record(path: Path) -> Record | None:
+    """None if the file is damaged, or if the user has saved it without our record."""
+    with suppress(Unreadable):
+        return record_in(load_tensors(path, keep=False).tree, path)
+    return None

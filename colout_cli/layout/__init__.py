@@ -1,0 +1,1 @@
+"""What the names in a source mean: its splits, classes and masks, for every reader alike."""

@@ -1,0 +1,82 @@
+"""Which folders and files of a source are not read, and the notes that say so."""
+
+import os
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from functools import cache
+from pathlib import Path
+
+from colout_cli.errors import counted, some
+from colout_cli.formats.images import is_image_name
+from colout_cli.formats.manifest import Manifest
+from colout_cli.formats.storage import Storage
+from colout_cli.layout.origins import derived_folders, derived_note
+from colout_cli.layout.splits import are_splits, is_split
+from colout_cli.samples.listing import folder_of, folders_above
+
+_UNREAD_KINDS = (
+    ".heic .heif .jxl .exr .hdr .psd .svg .tga .ico .pdf .eps",
+    ".dcm .dicom .nii .nrrd .mha .svs .fits",
+    ".raw .dng .cr2 .cr3 .nef .arw .orf .raf .rw2",
+    ".mat .h5 .hdf5 .parquet .tfrecord .pkl .ckpt",
+    ".zip .tar .gz .mp4 .mov .avi",
+)
+UNREAD_SUFFIXES = frozenset(" ".join(_UNREAD_KINDS).split())
+"""Such files look like data, so leaving them out is worth a note."""
+
+
+def folders_left_out(
+    root: Path, storage: Storage, names: list[str], outputs: Mapping[str, Manifest]
+) -> tuple[list[str], list[str]]:
+    """`raw/` beside splits and the outputs that were made from the other files, and the notes."""
+    notes = []
+    derived = derived_folders(root, storage, names, outputs)
+    folders = {name.partition("/")[0] for name in names if "/" in name}
+    folders -= {folder[:-1] for folder in derived if not is_split(folder[:-1])}
+    raw = tuple(f"{folder}/" for folder in folders if folder.lower() == "raw")
+    if raw and are_splits([folder for folder in folders if folder.lower() != "raw"]):
+        if count := sum(name.startswith(raw) and is_image_name(name) for name in names):
+            notes.append(f"{counted(count, 'image')} in raw/, beside the splits, not read")
+        rest = [name for name in names if not name.startswith(raw)]
+        derived = derived_folders(root, storage, rest, outputs)
+    else:
+        raw = ()
+    others = [folder for folder in folders if f"{folder}/" not in derived]
+    if not raw and any(map(is_split, others)) and not are_splits(others):
+        # Without a split that was made from a folder beside it, the others would pass for classes.
+        derived = [folder for folder in derived if not is_split(folder[:-1])]
+    if derived:
+        notes.append(derived_note(derived))
+    left_out = [*raw, *derived]
+    return left_out, [*notes, *_notes_on_moved_outputs(outputs, left_out)]
+
+
+def outside(folders: Collection[str], names: list[str]) -> list[str]:
+    """The names of files or folders that do not lie in any of the `folders`."""
+    if not folders:
+        return names
+    left_out = set(folders)
+    is_read = cache(lambda folder: left_out.isdisjoint([folder, *folders_above(folder)]))
+    return [name for name in names if is_read(folder_of(name))]
+
+
+def look_like_data(names: Iterable[str]) -> list[str]:
+    return [name for name in names if _suffix(name) in UNREAD_SUFFIXES]
+
+
+def notes_on_unread_files(names: Sequence[str]) -> list[str]:
+    kinds = Counter(_suffix(name) or "IDX" for name in names)
+    listed = ", ".join(f"{count:,} {kind}" for kind, count in kinds.most_common())
+    return [f"{counted(len(names), 'file')} not read: {listed}"] if names else []
+
+
+def _notes_on_moved_outputs(outputs: Mapping[str, Manifest], left_out: list[str]) -> Iterator[str]:
+    """An output that was written inside its source, and is read now, may be a surprise."""
+    inside = [folder for folder, manifest in outputs.items() if folder and manifest.inside_source]
+    if moved := [folder for folder in outside(left_out, inside) if not is_split(folder[:-1])]:
+        what = f"{counted(len(moved), 'output')} read as data"
+        yield f"{what}, since the files it was made from are not here: {some(moved)}"
+
+
+def _suffix(name: str) -> str:
+    return os.path.splitext(name)[1].lower()

@@ -1,0 +1,1 @@
+"""Reading tensor files: our own shards and batches, and those that other programs saved."""

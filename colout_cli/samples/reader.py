@@ -1,0 +1,199 @@
+"""What a reader has to do, and what it can do. The readers themselves are in `readers/`."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import ClassVar, Literal, NamedTuple
+
+from colout_cli.errors import DataError, Unreadable, counted
+from colout_cli.formats.record import OutputKind, Record
+from colout_cli.formats.storage import DISK, Storage
+from colout_cli.ops.arrays import Array, Size
+from colout_cli.options.reading import ReadOptions
+from colout_cli.options.settings import Format
+from colout_cli.runtime.workers import Workers
+from colout_cli.samples.listing import Listing
+from colout_cli.samples.table import Samples
+
+OnError = Callable[[Unreadable], None]
+
+
+class NoImages(Unreadable):
+    """A sound file in which no images stand out, such as a checkpoint."""
+
+
+class UnclearImages(NoImages):
+    """A sound file that seems to hold images, but whose axes, labels or masks are not clear."""
+
+
+class Block(NamedTuple):
+    """Images of one shape, so that one call into numpy serves them all."""
+
+    positions: Array
+    """Which rows of the table they are."""
+    images: Array
+    """`N×C×H×W`."""
+    alpha: bool
+    """Whether the last channel is alpha."""
+    fields: Mapping[str, Array]
+    """The values that move with the pixels, such as `masks`. Their first axis is `N` too."""
+
+
+class StoredLabels(NamedTuple):
+    """The labels that one file holds, with one id for each of its samples."""
+
+    ids: Array
+    classes: list[str]
+    """The names of the ids. It is empty if the file does not name them."""
+    from_words: bool = False
+    """Whether the file holds words, so that its classes are only those that occur in it."""
+
+
+class StoredFile(NamedTuple):
+    """How one file holds its samples."""
+
+    name: str
+    samples: int
+    shape: list[int] | None
+    """None if the images are stored one by one."""
+    dtype: str
+    values: int
+    """How many numbers it stores for its images, with padding."""
+    tensor: str
+    """The name of the part that holds the images."""
+
+
+class Defect(NamedTuple):
+    """Something that is wrong with an earlier output as a whole."""
+
+    kind: Literal["unfinished", "missing"]
+    where: str
+    error: DataError
+
+    @classmethod
+    def missing(cls, source: Path, name: str) -> "Defect":
+        fix = "Run the command that made it again, which writes only what is missing."
+        return cls("missing", name, DataError(f"{source / name} is missing.", fix))
+
+
+@dataclass(frozen=True)
+class Contents:
+    """What a reader finds in a source's files. What their names mean is left to the layout."""
+
+    samples: Samples
+    stored_labels: Sequence[StoredLabels] | None = None
+    """One entry for each file. None means that the files leave the labels to folders and tables."""
+    takes_labels_option: bool = False
+    """Whether the reader has used the file of `--labels` itself, so that it is not a table."""
+    record: Record | None = None
+    """What an earlier run says of the source as a whole."""
+    records: Mapping[str, Record] = field(default_factory=dict)
+    """What earlier runs say of its parts, by a file's name or a folder's with a final slash."""
+    stamps: bytes = b""
+    """The sizes and times of the files, for the fingerprint."""
+    file_bytes: int = 0
+    tensor_files: Sequence[Path] = ()
+    """The files whose checksums and structure `inspect` reports."""
+    unread_files: Sequence[str] = ()
+    """Files of the reader's own kind that do not belong to the source."""
+    unreadable: Sequence[Unreadable] = ()
+    defects: Sequence[Defect] = ()
+    notes: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Reader(ABC):
+    """It knows one kind of file. It travels to workers with each task, so it holds no data."""
+
+    storage: Storage = DISK
+
+    kind: ClassVar[str]
+    """What `inspect` calls such a source."""
+    output_kinds: ClassVar[tuple[OutputKind, ...]] = ()
+    """Which of colout's own outputs it reads."""
+    default_format: ClassVar[Format | None] = None
+    """What `augment` writes. With None, each image keeps its format where it can."""
+    samples_a_task: ClassVar[int] = 1024
+    marks_alpha: ClassVar[bool] = True
+    """Whether its files say which channel is alpha."""
+    takes_mask_files: ClassVar[bool] = True
+    """Whether a sample's mask can be an image file of its own."""
+    has_splits_in_names: ClassVar[bool] = False
+    """Whether a file's name can tell its split, as in `x_train.npy`."""
+    scales_with_threads: ClassVar[bool] = False
+    """Whether reading spends so little time in Python that many threads can share it."""
+
+    @classmethod
+    @abstractmethod
+    def is_data_file(cls, name: str) -> bool:
+        """Whether a file that lies in a folder under this name is one of this reader's."""
+
+    @classmethod
+    def claims(cls, name: str, start: bytes) -> bool:
+        """Whether it reads a file that is given as the source, and has these first bytes."""
+        return cls.is_data_file(name)
+
+    @classmethod
+    def storage_at(cls, path: Path) -> Storage:
+        """For a file that it claims. A reader of archives returns one in which it is a folder."""
+        return DISK
+
+    @abstractmethod
+    def find_samples(
+        self, listing: Listing, names: list[str], options: ReadOptions, workers: Workers
+    ) -> Contents:
+        """The samples in the data files `names`. Their sizes and types can be left to `probe`."""
+
+    def probe(
+        self, listing: Listing, contents: Contents, options: ReadOptions, workers: Workers
+    ) -> Contents:
+        """Complete the table, once the layout has said which files are samples and which masks.
+
+        A sample whose location is None has already been found unusable.
+        """
+        return contents
+
+    @abstractmethod
+    def read(self, samples: Samples, on_error: OnError, verify: bool) -> Iterator[Block]:
+        """The pixels of the samples, in any order. With `verify`, checksums must be right."""
+
+    def file_names(self, samples: Samples) -> list[str]:
+        return list(samples.keys.tolist())
+
+    @abstractmethod
+    def paths(self, samples: Samples) -> list[str]:
+        """The path of every file that `read` would open for these samples."""
+
+    def class_names_in(self, path: Path, options: ReadOptions) -> list[str]:
+        """The classes that another data file stores, so that the splits can agree on ids."""
+        return []
+
+    def original_bytes(self, samples: Samples, at: int) -> bytes | None:
+        """A sample's encoded image, if every program reads it as we do, so it can be copied."""
+        return None
+
+    def stored_padding(self, samples: Samples, at: int) -> tuple[Size, Size] | None:
+        """If a sample lies in a padded batch: the batch's size, and the sample's top and left."""
+        return None
+
+    def stored_files(self, samples: Samples) -> list[StoredFile]:
+        """A description of each file, where one file holds many samples."""
+        return []
+
+    def comparable(self, images: Array) -> Array:
+        """The images in a memory order that makes equal pixels equal bytes."""
+        return images
+
+
+def check_pixel_count(where: str, size: Size, bands: int, limit: int) -> None:
+    """Refuse an empty or an overlarge image. Bands beyond four count as further pixels."""
+    if not size[0] or not size[1] or not bands:
+        raise Unreadable(where, "it has no pixels")
+    if size[0] * size[1] * max(4, bands) > limit * 4:
+        raise Unreadable(
+            where,
+            f"it claims {size[0]}x{size[1]} pixels in {counted(bands, 'channel')}, "
+            f"over the limit of {limit:,} pixels",
+            "If that is its true size, raise --max-image-pixels.",
+        )

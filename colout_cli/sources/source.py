@@ -1,0 +1,137 @@
+"""An opened source. It never changes: relabelling it, for one, gives a new source."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from colout_cli.errors import DataError, Unreadable, some
+from colout_cli.fields import LABELS, fields_of
+from colout_cli.fields.labels import NO_LABEL, class_name
+from colout_cli.formats.manifest import Manifest
+from colout_cli.formats.record import Origin, Record
+from colout_cli.formats.storage import lies_in
+from colout_cli.layout.classes import LabelledBy
+from colout_cli.layout.origins import BYTES_A_FILE, FILES_AN_ORIGIN, place_digest
+from colout_cli.layout.splits import NO_SPLIT
+from colout_cli.samples.content import file_digest, spread, spread_samples
+from colout_cli.samples.listing import folders_above
+from colout_cli.samples.reader import Defect, Reader
+from colout_cli.samples.table import Samples, distinct
+
+MOST_ORIGINS = 8
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Source:
+    """Its parts are explained where they come from: in `Listing`, `Layout` and `Contents`."""
+
+    path: Path
+    root: Path
+    is_one_file: bool
+    outputs: Mapping[Path, Manifest]
+    links: Sequence[str]
+    """The paths through which it may reach files elsewhere: symbolic links, and paired files."""
+
+    classes: Sequence[str]
+    labelled_by: LabelledBy | None
+    class_folders: Mapping[str, int]
+    keys_are_paths: bool
+    has_images_folder: bool
+    reasons: Mapping[str, str]
+
+    samples: Samples
+    record: Record | None
+    records: Mapping[str, Record]
+    stamps: bytes
+    file_bytes: int
+    tensor_files: Sequence[Path]
+    unreadable: Sequence[Unreadable]
+    defects: Sequence[Defect]
+    notes: Sequence[str]
+
+    def __post_init__(self) -> None:
+        self.samples.make_read_only()
+
+    @property
+    def reader(self) -> Reader:
+        return self.samples.reader
+
+    def class_name(self, label: int) -> str:
+        return class_name(self.classes, label)
+
+    def record_of(self, file: str) -> Record | None:
+        """What an earlier run says of one of the source's files."""
+        names = (file, *folders_above(file))
+        return next((self.records[name] for name in names if name in self.records), None)
+
+    def check_fields(self) -> None:
+        """Refuse fields that cannot go into one output, such as masks for only some samples."""
+        for field in fields_of(self.samples):
+            field.check(self.samples, self.path)
+
+    def require_one_split(self) -> None:
+        if len(splits := distinct(self.samples.splits)) > 1:
+            first = next(name for name in splits if name != NO_SPLIT)
+            at = int((self.samples.splits == first).argmax())
+            parts = self.samples[at : at + 1].file_names()[0].split("/")
+            example = parts[: parts.index(first) + 1] if first in parts else parts
+            raise DataError(
+                f"{self.path} holds the splits {some(splits, 5)}, and tensors never mix splits.",
+                f"Name one, such as {self.path.joinpath(*example)}.",
+            )
+
+    def with_classes_of(self, output: Path, classes: Sequence[str]) -> "Source":
+        """The source with the ids that another output gives its classes."""
+        if not self.labelled_by or (self.labelled_by == "ids" and not classes):
+            return self
+        ids = {name: label for label, name in enumerate(classes)}
+        if self.labelled_by == "ids":  # They already are ids, whatever the output calls them.
+            ids = {str(label): label for label in range(len(classes))} | ids
+        used, places = np.unique(LABELS.column(self.samples), return_inverse=True)
+        names = [None if label == NO_LABEL else self.class_name(label) for label in used.tolist()]
+        if unknown := [name for name in names if name is not None and name not in ids]:
+            raise DataError(
+                f"{self.path} has classes that {output} does not: {some(unknown)}.",
+                "Remove or rename them, or make the earlier output with every class.",
+            )
+        if list(self.classes) == list(classes):
+            return self
+        labels = np.array([NO_LABEL if name is None else ids[name] for name in names])[places]
+        folders = {
+            folder: ids[name]
+            for folder, label in self.class_folders.items()
+            if (name := self.class_name(label)) in ids
+        }
+        samples = replace(self.samples, fields={**self.samples.fields, LABELS.name: labels})
+        return replace(self, samples=samples, classes=tuple(classes), class_folders=folders)
+
+    def with_fourth_band_as_alpha(self) -> "Source":
+        """For a reader whose files do not mark alpha, once something else has shown it."""
+        samples = self.samples
+        four = samples.bands == 4
+        changed = replace(samples, alpha=samples.alpha | four, bands=samples.bands - four)
+        return replace(self, samples=changed)
+
+    def origins_for(self, output: Path) -> list[Origin]:
+        """What an `output` records of this source, so that the source is recognized later."""
+        names = spread_samples(self.samples.first_of_each_file(), FILES_AN_ORIGIN).file_names()
+        folder = output.parent
+        if self.is_one_file:  # A folder holds its outputs, and a file has them beside it.
+            is_near = place_digest(folder) == place_digest(self.root)
+        else:
+            is_near = lies_in(folder, self.root)
+        own = Origin(
+            {n: file_digest(self.reader.storage, self.root / n, BYTES_A_FILE) for n in names},
+            [manifest.identity for manifest in spread([*self.outputs.values()], FILES_AN_ORIGIN)],
+            place_digest(self.path) if is_near else None,
+        )
+        return [own, *self._earlier_origins()][:MOST_ORIGINS]
+
+    def _earlier_origins(self) -> list[Origin]:
+        """The origins of a source that is one output, or a part of one, and nothing else."""
+        if self.is_one_file and self.record and self.record.origins:
+            return self.record.origins
+        around = (m for folder, m in self.outputs.items() if self.root.is_relative_to(folder))
+        return next((manifest.origins for manifest in around), [])

@@ -1,0 +1,199 @@
+"""What a step can say about itself. Every default means that the step does not do that thing."""
+
+from abc import ABC, abstractmethod
+from dataclasses import asdict, dataclass, fields
+from functools import cached_property
+from pathlib import Path
+from typing import Any, ClassVar, NamedTuple, Self, TypeVar
+
+import msgspec
+import numpy as np
+
+from colout_cli.errors import UsageError
+from colout_cli.formats.record import Record, StepEntry
+from colout_cli.ops.arrays import Array, Size
+from colout_cli.ops.draws import Draws
+from colout_cli.ops.moves import Move
+from colout_cli.ops.normalize import Conversion
+from colout_cli.options.batching import Batching
+from colout_cli.options.settings import Settings
+from colout_cli.options.values import SizeOption, parse_size
+from colout_cli.samples.table import Samples
+from colout_cli.sources.source import Source
+
+Kind = TypeVar("Kind", bound="Step")
+
+
+class UnknownStep(Exception):
+    """A recorded step that this release cannot repeat. The message names it."""
+
+
+class Incoming(NamedTuple):
+    """The samples as they will reach a step. It is all known from their headers."""
+
+    source: Source
+    settings: Settings
+    samples: Samples
+    """The readable ones."""
+    sizes: Array
+    bands: int | None
+    """The number of channels, if all images are brought to the same."""
+    conversion: Conversion | None
+    """What the earlier steps do to the values, if all images are brought to the same dtype."""
+
+
+class History(NamedTuple):
+    """What an output or a source has been through."""
+
+    path: Path
+    record: Record | None
+    steps: tuple["Step", ...]
+    """Each recorded step is replaced by what validation data gets for it."""
+
+    @property
+    def is_normalized(self) -> bool:
+        return bool(self.record and self.record.mean)
+
+    @property
+    def geometry(self) -> list["Step"]:
+        return [step for step in self.steps if isinstance(step, GeometricStep)]
+
+    def of_kind(self, kind: type[Kind]) -> list[Kind]:
+        return [step for step in self.steps if isinstance(step, kind)]
+
+
+@dataclass(frozen=True)
+class Step(ABC):
+    """A step is a frozen dataclass, and its fields are what the record keeps of it."""
+
+    name: ClassVar[str]
+    """Its name in the record."""
+    needs_torch: ClassVar[bool] = False
+    can_run_on_device: ClassVar[bool] = False
+    """Whether it only picks rows and columns, or only adds to the `conversion`.
+
+    Such steps at the end of a recipe are done in one pass, by numpy or on the `--device`.
+    """
+
+    # Asking for it
+
+    @classmethod
+    @abstractmethod
+    def requested(cls, settings: Settings, batching: Batching) -> Self | None:
+        """The step that the options ask for, if they do."""
+
+    def fitted(self, incoming: Incoming) -> Self | None:
+        """The step made definite for these samples, or None if it is not needed for them.
+
+        It raises `DataError` if it cannot be done right.
+        """
+        return self
+
+    # What it does
+
+    def sizes(self, sizes: Array) -> Array:
+        """The `N×2` heights and widths after it."""
+        return sizes
+
+    def pixels(self, images: Array, alpha: bool) -> tuple[Array, bool]:
+        """The `N×C×H×W` values after it, and whether their last channel is then alpha."""
+        return images, alpha
+
+    def conversion(self, earlier: Conversion) -> Conversion:
+        """The final scaling and cast, with this step's part in it."""
+        return earlier
+
+    def check_range(self, low: Array, high: Array, keys: Array) -> None:
+        """Refuse float images by their `N×C` lowest and highest values, which headers lack."""
+        return
+
+    def leaves_unchanged(self, samples: Samples) -> Array:
+        """Which images it is sure to leave as they are, so that their files can be copied."""
+        return np.zeros(len(samples), bool)
+
+    # How it is recorded
+
+    def entry(self) -> StepEntry:
+        return {"step": self.name, **asdict(self)}
+
+    @classmethod
+    def from_entry(cls, entry: StepEntry) -> Self:
+        if unknown := sorted(entry.keys() - {"step", *(each.name for each in fields(cls))}):
+            raise UnknownStep(f"`{cls.name}` with `{unknown[0]}`")
+        try:
+            return msgspec.convert(entry, cls)
+        except (msgspec.ValidationError, UsageError):
+            raise UnknownStep(f"`{cls.name}` with other values") from None
+
+    def in_words(self) -> str:
+        """How a summary shows it: its name, and the value of its first field."""
+        return " ".join([self.name.replace("_", " "), *map(str, [*asdict(self).values()][:1])])
+
+    @classmethod
+    def standard_options(
+        cls, options: dict[str, Any], samples: Samples, bands: int
+    ) -> dict[str, Any]:
+        """Changes to a fingerprint's `options` that give equal steps equal options.
+
+        None means "not given". `bands` is the number of channels before normalizing.
+        """
+        return {}
+
+    # What validation data gets
+
+    def for_validation(self) -> tuple["Step", ...]:
+        """What splits other than `train` get in its place, and what `--like` repeats of it."""
+        return (self,)
+
+    @classmethod
+    def inherited(
+        cls, own: Self | None, settings: Settings, model: History, past: History
+    ) -> Self | None:
+        """The step under `--like`, from the user's `own`, the `model` output and the source's past.
+
+        Geometric steps are not asked, since they depend on each other and are merged as a list.
+        """
+        in_model = model.of_kind(cls)[-1:]
+        return own or (in_model[0] if in_model and in_model != past.of_kind(cls)[-1:] else None)
+
+
+@dataclass(frozen=True)
+class GeometricStep(Step):
+    """A step that moves pixels. Masks and coordinates follow its `move`."""
+
+    is_random: ClassVar[bool] = False
+    joins_resampling: ClassVar[bool] = False
+    """Whether it and a resampling right before it are done as one, which blurs less."""
+
+    @abstractmethod
+    def move(self, size: Size, streams: Array) -> Move:
+        """Where the pixels of some images of `size` go. A random step gets a stream for each."""
+
+    def streams(self, draws: Draws, batch: Samples) -> Array:
+        """For a random step, each sample's stream of random numbers."""
+        return draws.per_sample(self.name, batch.keys, batch.copies)
+
+    def size_after(self, size: Size) -> Size:
+        height, width = self.sizes(np.array([size]))[0].tolist()
+        return height, width
+
+    def keeps_size(self, samples: Samples) -> Array:
+        return np.asarray((self.sizes(samples.sizes) == samples.sizes).all(axis=1))
+
+
+@dataclass(frozen=True)
+class SizedStep(GeometricStep):
+    """A geometric step that brings images to a size, and leaves alone those that have it."""
+
+    size: str
+    """As the option writes it."""
+
+    def __post_init__(self) -> None:
+        parse_size(self.name, self.size)  # A record could hold anything.
+
+    @cached_property
+    def lengths(self) -> SizeOption:
+        return parse_size(self.name, self.size)
+
+    def leaves_unchanged(self, samples: Samples) -> Array:
+        return self.keeps_size(samples)
