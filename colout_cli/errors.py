@@ -4,14 +4,26 @@ from collections.abc import Sequence
 
 
 class ColoutError(Exception):
-    """A problem with the data or the machine, and what to do about it."""
+    """A problem with the data, the options or the machine, and what to do about it.
+
+    Args:
+        problem: What is wrong, as a sentence.
+        fix: What the user can do about it.
+        details: A list that goes below the problem, with one line for each item.
+
+    Example:
+        >>> try:
+        ...     open_dataset("nowhere")
+        ... except ColoutError as error:
+        ...     print(error.problem)
+        nowhere does not exist.
+    """
 
     def __init__(self, problem: str, fix: str = "", details: Sequence[str] = ()) -> None:
         super().__init__(problem, fix, details)
         self.problem = problem
         self.fix = fix
         self.details = details
-        """A list that goes below the problem, with one line for each item."""
 
     def lines(self) -> list[str]:
         return [self.problem, *(f"  {each}" for each in self.details), *filter(None, [self.fix])]
@@ -39,7 +51,7 @@ class Unreadable(DataError):
 
 
 def cause_of(error: BaseException) -> str:
-    """A library's complaint, as one short clause."""
+    """The message of a library's error, as one short clause."""
     text = error.strerror if isinstance(error, OSError) and error.strerror else str(error)
     return text.strip().partition("\n")[0][:200].rstrip(".") or type(error).__name__
 
@@ -56,6 +68,7 @@ def is_out_of_memory(error: BaseException) -> bool:
 
 
 def counted(count: int, noun: str) -> str:
+    """`1 batch` or `2,000 batches`."""
     ending = "" if count == 1 else "es" if noun.endswith(("s", "ch")) else "s"
     return f"{count:,} {noun}{ending}"
 

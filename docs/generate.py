@@ -73,7 +73,7 @@ def draw_pictures():
     console = Console(record=True, width=72)
     console.print(Text.from_ansi(colout("inspect", "sample_data").rstrip()))
     picture = console.export_svg(title="colout inspect sample_data")
-    picture = re.sub(r"@font-face {.*?}", "", picture, flags=re.DOTALL)  # which would be fetched
+    picture = re.sub(r"@font-face {.*?}", "", picture, flags=re.DOTALL)  # Fonts would be fetched.
     (DOCS / "inspect.svg").write_text(picture.replace("<svg ", '<svg xml:space="preserve" ', 1))
 
 

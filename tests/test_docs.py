@@ -1,3 +1,5 @@
+import doctest
+import inspect
 import re
 import runpy
 import shutil
@@ -7,6 +9,7 @@ import numpy as np
 import pytest
 import torch
 
+import colout_cli
 from tests.helpers import ROOT, colout, load_all, make_images, noise, save, write
 from tests.jobs.test_download import archives  # noqa: F401
 
@@ -64,3 +67,20 @@ def test_the_training_example_learns():
         torch.save((images, labels), f"set/{split}/a.pt")
     train = runpy.run_path(str(DOCS / "train_mnist.py"))["train"]
     assert train("set", epochs=5, p_row=0.15)[1] > 0.95
+
+
+@pytest.mark.parametrize("name", colout_cli.__all__)
+def test_a_public_name_explains_each_argument_and_has_an_example_that_holds(name):
+    public = getattr(colout_cli, name)
+    text = inspect.getdoc(public)
+    parameters = inspect.signature(public).parameters.values()
+    arguments = [each.name for each in parameters if each.kind is not each.VAR_KEYWORD]
+    assert re.findall(r"(?m)^    (\w+): ", text.partition("Returns:")[0]) == arguments
+
+    shutil.copytree(ROOT / "sample_data", "sample_data")
+    names = {each: getattr(colout_cli, each) for each in colout_cli.__all__}
+    example = doctest.DocTestParser().get_doctest(
+        text, names | {"np": np, "torch": torch}, name, None, 0
+    )
+    failed, attempted = doctest.DocTestRunner().run(example)
+    assert attempted and not failed

@@ -13,9 +13,20 @@ Spec = Sequence[int | None]
 
 
 class PaddedTensor(NamedTuple):
+    """A padded batch, and the shape that each of its items had.
+
+    Args:
+        data: The items, stacked, and padded with zeros at the end of each axis.
+        sizes: One row for each item, with the item's whole shape.
+
+    Example:
+        >>> data, sizes = PaddingCollater((None,))([torch.ones(1), torch.ones(3)])
+        >>> data[0, : sizes[0, 0]]
+        tensor([1.])
+    """
+
     data: torch.Tensor
     sizes: torch.Tensor
-    """Each item's full shape, a row an item."""
 
     @property
     def device(self) -> torch.device:
@@ -23,12 +34,36 @@ class PaddedTensor(NamedTuple):
 
 
 def by_descending_width(item: Mapping[str, Any]) -> int:
-    """A `sort_key` that puts the widest `item["img"]` first."""
+    """A `sort_key` for `PaddingCollater` that puts the widest image first.
+
+    Args:
+        item: A dict that has a `…×W` image under "img".
+
+    Example:
+        >>> items = [{"img": torch.ones(1, 2, width)} for width in (3, 5)]
+        >>> [item["img"].shape[-1] for item in sorted(items, key=by_descending_width)]
+        [5, 3]
+    """
     return -int(item["img"].shape[-1])
 
 
 class PaddingCollater:
-    """`sizes` is like `(1, None, None)`, where None varies; or a dict or a list of such specs."""
+    """A `collate_fn` that pads arrays or tensors with zeros, and stacks them.
+
+    Args:
+        sizes: The shape of one item, such as `(1, None, None)`. An axis with None may vary, and
+            one with a number is checked. Any None gives a `PaddedTensor`, and otherwise the result
+            is a plain tensor. A dict of shapes collates those keys of dict items, and leaves the
+            other keys as lists. A list of shapes takes a list of batches.
+        sort_key: A function by whose results the items are sorted first.
+
+    Example:
+        >>> collater = PaddingCollater({"img": (1, None, None)})
+        >>> items = [{"img": torch.ones(1, 2, width), "id": width} for width in (3, 5)]
+        >>> batch = collater(items)
+        >>> batch["img"].data.shape, batch["img"].sizes.tolist(), batch["id"]
+        (torch.Size([2, 1, 2, 5]), [[1, 2, 3], [1, 2, 5]], [3, 5])
+    """
 
     def __init__(self, sizes: Any, sort_key: Callable[[Any], Any] | None = None) -> None:
         self.sizes = sizes
@@ -40,6 +75,7 @@ class PaddingCollater:
         )
 
     def collate(self, batch: Sequence[Any], sizes: Any) -> Any:
+        """Collate `batch` by these `sizes` in place of the collater's own, without sorting."""
         if not len(batch):
             raise ValueError("expected at least one item, got an empty batch")
         if isinstance(sizes, Mapping):
@@ -68,12 +104,12 @@ class PaddingCollater:
 
     @staticmethod
     def get_max_sizes(batch: Sequence[Any], sizes: Spec | None = None) -> tuple[int, ...]:
-        """`(N, *maxima)`, after checking the lengths that `sizes` fixes."""
+        """The shape that holds all of `batch`, after checking the lengths that `sizes` fixes."""
         return (len(batch), *_largest(shapes_of(batch), sizes))
 
     @staticmethod
     def collate_tensors(batch: Sequence[Any], max_sizes: Sequence[int]) -> torch.Tensor:
-        """The items in a tensor of shape `max_sizes`, padded with zeros."""
+        """The items of `batch` in a tensor of shape `max_sizes`, padded with zeros."""
         tensors = _tensors(batch)
         shapes = shapes_of(tensors)
         needed = (len(batch), *_largest(shapes, None))

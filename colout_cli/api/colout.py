@@ -29,8 +29,20 @@ def colout_batch(
 ) -> X:
     """Drop the same random rows and columns from every image of `x`.
 
-    `x` is a PIL image, a `…×H×W` tensor, or an `(image, target)` pair or a dict that holds one.
-    A target is cut alike if `resize_target` is True, or if it is "auto" and its size matches.
+    The type, the dtype, the device, the PIL mode and gradients are kept.
+
+    Args:
+        x: A PIL image, a `…×H×W` tensor, an `(image, target)` pair, or a dict with an image.
+        p_row: The share of rows to drop, from 0 to 1. At least one row stays.
+        p_col: The share of columns to drop, likewise.
+        resize_target: Whether the target is cut like the image. With "auto", it is if it has the
+            image's size. The target is returned in any case.
+        generator: Where the draw comes from. By default, it is torch's global generator.
+
+    Example:
+        >>> images, masks = colout_batch((torch.rand(4, 3, 20, 20), torch.zeros(4, 20, 20)), 0.5)
+        >>> images.shape, masks.shape
+        (torch.Size([4, 3, 10, 17]), torch.Size([4, 10, 17]))
     """
     _check(p_row, p_col, resize_target)
     image = _leading_image(x)
@@ -49,18 +61,18 @@ def colout_batch(
     columns = lowest(scores[height:], kept_count(width, p_col))
     if image is x:
         return _cut(x, rows, columns)  # type: ignore[no-any-return]
-    led = False
+    has_met_image = False
 
     def visit(part: Any) -> Any:
-        nonlocal led
+        nonlocal has_met_image
         if isinstance(part, Mapping):
             return {key: visit(value) for key, value in part.items()}
         if isinstance(part, tuple | list):
             parts = [visit(value) for value in part]
             return type(part)(*parts) if hasattr(part, "_fields") else type(part)(parts)
         _refuse_coordinates(part)
-        if part is image and not led:
-            led = True
+        if part is image and not has_met_image:
+            has_met_image = True
         elif resize_target is True and size_of(part) not in (None, size):
             raise ValueError(f"expected a target of size {height}×{width}, got {_described(part)}")
         elif not resize_target or size_of(part) != size:
@@ -72,7 +84,18 @@ def colout_batch(
 
 @dataclass(eq=False)
 class ColOutTransform:
-    """`colout_batch` as a transform for torchvision's `Compose`, v1 or v2."""
+    """`colout_batch` as a transform for torchvision's `Compose`, v1 or v2. It can be pickled.
+
+    Args:
+        p_row: The share of rows to drop, from 0 to 1.
+        p_col: The share of columns to drop, from 0 to 1.
+        resize_target: Whether targets are cut like the image. With "auto", those of its size are.
+
+    Example:
+        >>> image, mask = ColOutTransform(0.2, 0.5)(torch.rand(3, 10, 10), torch.zeros(10, 10))
+        >>> image.shape, mask.shape
+        (torch.Size([3, 8, 5]), torch.Size([8, 5]))
+    """
 
     p_row: float = 0.15
     p_col: float = 0.15
@@ -84,7 +107,7 @@ class ColOutTransform:
     def __call__(self, *inputs: Any) -> Any:
         if len(inputs) == 1:
             return colout_batch(inputs[0], self.p_row, self.p_col, self.resize_target)
-        image, others = self((inputs[0], inputs[1:]))  # v2 passes any number of targets
+        image, others = self((inputs[0], inputs[1:]))  # Version 2 passes any number of targets.
         return image, *others
 
 
@@ -98,6 +121,7 @@ def _check(p_row: float, p_col: float, resize_target: object) -> None:
 
 
 def _leading_image(x: object) -> Any:
+    """The image in `x` whose size decides the draw."""
     image = x
     if isinstance(x, tuple | list):
         if len(x) not in (1, 2):
@@ -125,7 +149,7 @@ def _described(part: Any) -> str:
 
 
 def _refuse_coordinates(part: object) -> None:
-    tv_tensors = sys.modules.get("torchvision.tv_tensors")  # none exist unless it is loaded
+    tv_tensors = sys.modules.get("torchvision.tv_tensors")  # None exist unless it is loaded.
     if tv_tensors and isinstance(part, tv_tensors.BoundingBoxes | tv_tensors.KeyPoints):
         raise TypeError(
             f"expected images and masks, got {type(part).__name__}, which ColOut cannot move"

@@ -4,6 +4,8 @@ from colout_cli.api.state import Position
 
 
 class Cursor:
+    """It holds two positions, since a pass that is broken off does not end its epoch."""
+
     def __init__(self) -> None:
         self.next = Position(0)
         """Where the next pass starts."""
@@ -11,11 +13,11 @@ class Cursor:
         """The place after the last batch that was handed out."""
         self._loaded: Position | None = None
         self._passes = 0
-        """How many have started since the loader was made, or a state was loaded."""
+        """How many passes have started since the loader was made, or a state was loaded."""
 
     def load(self, position: Position) -> None:
         self._loaded, self._passes = position, 0
-        self.reached, self.next = position, position.onward
+        self.reached, self.next = position, position.next_start
 
     def set_epoch(self, epoch: int) -> None:
         """An epoch that was just resumed keeps its place."""
@@ -34,4 +36,4 @@ class Cursor:
             self.set_epoch(epoch)
         elif self._loaded and self._loaded.is_at_end and self._passes == self.reached.done == 1:
             # With `max_steps`, it ends the first epoch after such a state after a single batch.
-            self.next = self.reached.onward
+            self.next = self.reached.next_start

@@ -17,7 +17,24 @@ _NUMBERS = (int, float, complex, np.number, np.bool_)
 
 
 def collate(items: Sequence[Any], mode: Mode = "stack", pad: Pad = False) -> Any:
-    """Join the arrays at each place in `items`. No items, or only None, give None."""
+    """Join items of one structure into one item, whose arrays have a batch axis.
+
+    It goes through dicts, lists, tuples and dataclasses. PIL images and numbers become arrays.
+    Strings, and lists of unequal lengths, stay lists. No items, or only None, give None.
+
+    Args:
+        items: The items. The arrays or tensors at one place in them must share a dtype.
+        mode: "stack" adds a first axis, and "concat" joins along the first axis. A function gets
+            the list of arrays, and returns them joined.
+        pad: With True, arrays are padded with zeros to the largest shape. A function gets the
+            list of arrays, and returns them padded.
+
+    Example:
+        >>> items = [{"ids": np.arange(n), "name": f"item {n}"} for n in (2, 3)]
+        >>> batch = collate(items, pad=True)
+        >>> batch["ids"].tolist(), batch["name"]
+        ([[0, 1, 0], [0, 1, 2]], ['item 2', 'item 3'])
+    """
     if not callable(mode) and mode not in ("stack", "concat"):
         raise ValueError(f"expected mode to be 'stack', 'concat' or a function, got {mode!r}")
     missing = sum(item is None for item in items)
@@ -32,39 +49,55 @@ def collate(items: Sequence[Any], mode: Mode = "stack", pad: Pad = False) -> Any
         return _join(list(items), mode, pad)
     if isinstance(first, Image.Image):
         return _join(
-            [np.asarray(item) for item in _all(items, Image.Image, "PIL images")], mode, pad
+            [np.asarray(item) for item in _all_of_kind(items, Image.Image, "PIL images")], mode, pad
         )
     if isinstance(first, _NUMBERS):
-        numbers = np.array(_all(items, _NUMBERS, "numbers"))
+        numbers = np.array(_all_of_kind(items, _NUMBERS, "numbers"))
         return mode([np.asarray(number) for number in numbers]) if callable(mode) else numbers
     if isinstance(first, Mapping):
-        if odd := [item for item in _all(items, Mapping, "dicts") if item.keys() != first.keys()]:
+        if odd := [
+            item for item in _all_of_kind(items, Mapping, "dicts") if item.keys() != first.keys()
+        ]:
             raise ValueError(f"expected the keys {list(first)}, got {list(odd[0])}")
         return {key: collate([item[key] for item in items], mode, pad) for key in first}
     if isinstance(first, list | tuple):
-        if any(len(item) != len(first) for item in _all(items, (list, tuple), "lists or tuples")):
-            return list(items)  # such as token lists: there is no place-by-place reading
+        if any(
+            len(item) != len(first)
+            for item in _all_of_kind(items, (list, tuple), "lists or tuples")
+        ):
+            return list(items)  # Their places do not correspond, as in lists of tokens.
         parts = [collate(column, mode, pad) for column in zip(*items, strict=True)]
         return type(first)(*parts) if hasattr(first, "_fields") else type(first)(parts)
     if is_dataclass(first) and not isinstance(first, type):
         result = copy.copy(first)
         for name in (field.name for field in fields(first)):
             column = [
-                getattr(item, name) for item in _all(items, type(first), type(first).__name__)
+                getattr(item, name)
+                for item in _all_of_kind(items, type(first), type(first).__name__)
             ]
-            object.__setattr__(result, name, collate(column, mode, pad))  # it may be frozen
+            object.__setattr__(result, name, collate(column, mode, pad))  # It may be frozen.
         return result
     return list(items)
 
 
 def collate_non_null(items: Sequence[Any], mode: Mode = "stack", pad: Pad = False) -> Any:
-    """As `collate`, but raising where that gives None."""
+    """Like `collate`, but it raises `ValueError` where that gives None.
+
+    Args:
+        items: The items, of which at least one is not None.
+        mode: "stack", "concat" or a function, as for `collate`.
+        pad: True, False or a function, as for `collate`.
+
+    Example:
+        >>> collate_non_null([np.arange(2), np.arange(3)], mode="concat").tolist()
+        [0, 1, 0, 1, 2]
+    """
     if (result := collate(items, mode, pad)) is None:
         raise ValueError(f"expected items that are not None, got {len(items)} that are")
     return result
 
 
-def _all(items: Sequence[Any], kind: Any, name: str) -> Sequence[Any]:
+def _all_of_kind(items: Sequence[Any], kind: Any, name: str) -> Sequence[Any]:
     for item in items:
         if not isinstance(item, kind):
             raise TypeError(f"expected only {name}, got {type(item).__name__}")
@@ -80,7 +113,7 @@ def _join(arrays: list[Any], mode: Mode, pad: Pad) -> Any:
     shape = shapes.max(axis=0).tolist()
     if callable(mode):
         return mode(list(stack_padded(arrays, shapes, shape)))
-    free = int(mode == "concat" and len(shape) > 0)  # the axis that is joined is never padded
+    free = int(mode == "concat" and len(shape) > 0)  # The axis that is joined is not padded.
     if not pad and (odd := (shapes != shapes[0])[:, free:].any(axis=1)).any():
         found = f"{tuple(arrays[0].shape)} and {tuple(arrays[odd.argmax()].shape)}"
         raise ValueError(f"expected equal shapes, or pad=True, got {found}")

@@ -9,7 +9,7 @@ import torch
 
 from colout_cli.ops.arrays import Array, is_float
 from colout_cli.ops.normalize import holds
-from colout_cli.ops.pad import blank, lead, window
+from colout_cli.ops.pad import blank, part_before, window
 from colout_cli.ops.tensors import has_numpy_view
 
 A = TypeVar("A", Array, torch.Tensor)
@@ -24,7 +24,21 @@ def pad_sequence(
     left_truncate: bool = False,
     pad_value: float = 0,
 ) -> list[A]:
-    """Bring axis `dim` of every array to the longest one's length, or to `max_length` if less."""
+    """Pad one axis of every array to the length of the longest, and return them as a list.
+
+    Args:
+        arrays: Numpy arrays or tensors of one dtype, with equally many axes.
+        dim: The axis to pad.
+        max_length: No result is longer than this. Longer arrays are cut.
+        left_pad: Put the padding before the values, instead of after them.
+        left_truncate: Cut from the start, instead of from the end.
+        pad_value: What the padding holds.
+
+    Example:
+        >>> padded = pad_sequence([np.arange(2), np.arange(4)], max_length=3, left_truncate=True)
+        >>> [array.tolist() for array in padded]
+        [[0, 1, 0], [1, 2, 3]]
+    """
     if not len(arrays):
         return []
     shape = shapes_of(arrays).max(axis=0).tolist()
@@ -43,7 +57,19 @@ def pad_all(
     left_truncate: bool = False,
     pad_value: float = 0,
 ) -> list[A]:
-    """As `pad_sequence`, on every axis at once."""
+    """Pad every axis of every array to the length of the longest, and return them as a list.
+
+    Args:
+        arrays: Numpy arrays or tensors of one dtype, with equally many axes.
+        max_length: No result is longer than this. Longer arrays are cut.
+        left_pad: Put the padding before the values, instead of after them.
+        left_truncate: Cut from the start, instead of from the end.
+        pad_value: What the padding holds.
+
+    Example:
+        >>> [tensor.shape for tensor in pad_all([torch.ones(2, 5), torch.ones(3, 4)])]
+        [torch.Size([3, 5]), torch.Size([3, 5])]
+    """
     if not len(arrays):
         return []
     lengths = dict(enumerate(shapes_of(arrays).max(axis=0).tolist()))
@@ -51,7 +77,7 @@ def pad_all(
 
 
 def shapes_of(arrays: Sequence[Any]) -> Array:
-    """A row for each of arrays of one kind, dtype and number of axes."""
+    """The shapes, one in each row. The arrays must agree in kind, dtype and number of axes."""
     if not len(arrays):
         raise ValueError("expected at least one item, got an empty batch")
     kind = torch.Tensor if isinstance(arrays[0], torch.Tensor) else np.ndarray
@@ -70,7 +96,7 @@ def paste(arrays: Sequence[A], shape: Sequence[int], places: Sequence[Any], valu
     first = arrays[0]
     if isinstance(first, np.ndarray):
         whole: Any = blank(shape, first.dtype, value)
-    elif all(map(has_numpy_view, arrays)):  # numpy's zeros and small copies are the faster ones
+    elif all(map(has_numpy_view, arrays)):  # Numpy makes zeros and small copies faster.
         return torch.from_numpy(paste([each.numpy() for each in arrays], shape, places, value))
     else:
         whole = torch.full(tuple(shape), value, dtype=first.dtype, device=first.device)
@@ -85,6 +111,7 @@ def stack_padded(arrays: Sequence[A], shapes: Array, shape: Sequence[int]) -> A:
 
 
 def _rows(shapes: Array) -> list[tuple[int | slice, ...]]:
+    """Where each array lies in the stack."""
     return [(at, *map(slice, own)) for at, own in enumerate(shapes.tolist())]
 
 
@@ -101,7 +128,7 @@ def _fitted(
             raise ValueError(f"expected a max_length of at least 0, got {max_length}")
         lengths = {axis: min(length, max_length) for axis, length in lengths.items()}
     dtype = str(arrays[0].dtype).removeprefix("torch.")
-    takes_any = "complex" in dtype or (is_float(dtype) and not np.isfinite(value))  # -inf, say
+    takes_any = "complex" in dtype or (is_float(dtype) and not np.isfinite(value))  # Such as -inf.
     if value and not takes_any and not holds(dtype, value):
         raise ValueError(f"expected a pad_value that {dtype} can hold, got {value}")
     results = []
@@ -113,14 +140,14 @@ def _fitted(
         if kept != list(array.shape):
             array = array[
                 window(
-                    lead(
+                    part_before(
                         np.subtract(array.shape, kept), "start" if left_truncate else "end"
                     ).tolist(),
                     kept,
                 )
             ]
         if kept != shape.tolist():
-            place = window(lead(shape - kept, "start" if left_pad else "end").tolist(), kept)
+            place = window(part_before(shape - kept, "start" if left_pad else "end").tolist(), kept)
             array = paste([array], shape.tolist(), [place], value)
         results.append(array)
     return results

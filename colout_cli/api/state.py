@@ -26,8 +26,8 @@ class Position(NamedTuple):
         return 0 < self.done == self.batches
 
     @property
-    def onward(self) -> "Position":
-        """The same place, or from an epoch's end the start of the next."""
+    def next_start(self) -> "Position":
+        """Where to go on: here, or at the start of the next epoch if this one is over."""
         return Position(self.epoch + 1) if self.is_at_end else self
 
     def check_world_size(self, world_size: int) -> None:

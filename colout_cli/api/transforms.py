@@ -14,7 +14,16 @@ PerChannel = float | Sequence[float] | torch.Tensor | Array
 
 
 def to_tensor(image: Array | Image.Image) -> torch.Tensor:
-    """`H×W` or `H×W×C` to `C×H×W`. 8- and 16-bit pixels are scaled to 0..1, and others are not."""
+    """Turn an image into a `C×H×W` tensor. 8- and 16-bit pixels become float32 in 0..1.
+
+    Args:
+        image: A PIL image, or an `H×W` or `H×W×C` array. A palette image gives its colours.
+            Signed and float pixels keep their values and their dtype.
+
+    Example:
+        >>> to_tensor(np.array([[0, 255]], np.uint8))
+        tensor([[[0., 1.]]])
+    """
     if isinstance(image, Image.Image):
         planes = _planes(image)
     elif not isinstance(image, np.ndarray):
@@ -35,14 +44,25 @@ def _planes(image: Image.Image) -> Array:
         image = image.convert(visible[image.mode])
     if image.mode != "RGB":
         return np.atleast_3d(np.asarray(image)).transpose(2, 0, 1)
-    bands = b"".join(image.tobytes("raw", band) for band in "RGB")  # faster than transposing
+    bands = b"".join(image.tobytes("raw", band) for band in "RGB")  # Transposing is slower.
     return np.frombuffer(bands, np.uint8).reshape(3, image.height, image.width)
 
 
 def normalize(
     x: torch.Tensor, mean: PerChannel, std: PerChannel, inplace: bool = False
 ) -> torch.Tensor:
-    """`(x - mean) / std` on `…×C×H×W` floats, with one value, or one for each channel."""
+    """Compute `(x - mean) / std` for each channel.
+
+    Args:
+        x: A `…×C×H×W` float tensor.
+        mean: One value, or one for each channel.
+        std: One value, or one for each channel. None of them may be 0.
+        inplace: Change `x` itself, instead of a copy.
+
+    Example:
+        >>> normalize(torch.tensor([[[0.0, 1.0]]]), mean=0.5, std=0.5)
+        tensor([[[-1.,  1.]]])
+    """
     if not isinstance(x, torch.Tensor) or not x.is_floating_point():
         raise TypeError(
             f"expected a float tensor, got {getattr(x, 'dtype', '')} {type(x).__name__}"
@@ -64,7 +84,14 @@ def normalize(
 
 @dataclass(eq=False)
 class ToTensor:
-    """`to_tensor` as a transform. A `C×H×W` tensor, as `open_dataset` gives, is only scaled."""
+    """`to_tensor` as a transform. It has no arguments.
+
+    A `C×H×W` tensor, such as `open_dataset` gives, keeps its axes and is only scaled.
+
+    Example:
+        >>> open_dataset("sample_data", ToTensor())[0]["image"].dtype
+        torch.float32
+    """
 
     def __call__(self, image: Array | Image.Image | torch.Tensor) -> torch.Tensor:
         if isinstance(image, torch.Tensor):
@@ -75,7 +102,17 @@ class ToTensor:
 
 @dataclass(eq=False)
 class Normalize:
-    """`normalize` as a transform."""
+    """`normalize` as a transform.
+
+    Args:
+        mean: One value, or one for each channel.
+        std: One value, or one for each channel.
+        inplace: Change the tensor that it is given, instead of a copy.
+
+    Example:
+        >>> Normalize([0.5, 0.0], 0.25)(torch.ones(2, 1, 1)).flatten()
+        tensor([2., 4.])
+    """
 
     mean: PerChannel
     std: PerChannel

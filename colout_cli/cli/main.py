@@ -56,10 +56,10 @@ def _stop_on_ctrl_c() -> None:
 
     def interrupt(number: int, frame: FrameType | None) -> None:
         if any("importlib" in each.f_code.co_filename for each, _ in traceback.walk_stack(frame)):
-            _leave(INTERRUPTED)  # torch aborts if its import is broken off
+            _leave(INTERRUPTED)  # Torch aborts if its import is broken off.
         raise KeyboardInterrupt
 
-    def watch() -> None:  # Python runs no handler while the main thread is in a long native call
+    def watch() -> None:  # Python runs no handler while the main thread is in native code.
         while listener.recv(1)[0] != signal.SIGINT:
             pass
         time.sleep(SECONDS_TO_TIDY_UP)

@@ -43,7 +43,7 @@ def cannot_write(path: str | Path, error: OSError) -> ColoutError:
 
 
 def clear_temporaries(folder: Path, of: str | None = None) -> None:
-    """Delete what killed writers left in `folder`: of one file's name, or of any."""
+    """Delete the temporary files that killed writers left: those `of` one file, or all."""
     prefix = hidden_prefix(of) if of else "."
     with suppress(FileNotFoundError), os.scandir(folder) as entries:
         for entry in entries:
@@ -52,5 +52,5 @@ def clear_temporaries(folder: Path, of: str | None = None) -> None:
 
 
 def hidden_prefix(name: str) -> str:
-    """For files that go with `name`. It is short, since `name` may be as long as a name can be."""
+    """How the hidden files for `name` start. It is a digest, since `name` may be very long."""
     return f".{xxhash.xxh3_64_hexdigest(os.fsencode(name))}."

@@ -14,13 +14,13 @@ _KINDS = [
 ]
 
 
-def impostor(start: bytes) -> str | None:
+def wrong_kind_of_file(start: bytes) -> str | None:
     """Why a file that starts with these bytes holds no data, if the reason is a common one."""
     return next((cause for pattern, cause in _KINDS if re.match(pattern, start)), None)
 
 
 def why_unreadable(error: Exception) -> str:
-    """The system's or a reader's own reason; any other complaint of a reader means damage."""
+    """The cause to show. Errors of the system and unsupported kinds are not called damage."""
     if isinstance(error, NotImplementedError) or (isinstance(error, OSError) and error.errno):
         return cause_of(error)
     return f"it is damaged or cut off ({cause_of(error)})"

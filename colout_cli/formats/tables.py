@@ -77,7 +77,7 @@ def _check_spellings(rows: list[Row], path: Path) -> None:
 
 def write_table(path: Path, rows: Iterable[dict[str, object]]) -> None:
     with writing(path) as file:
-        for row in rows:  # the escapes of undecodable file names are valid JSON
+        for row in rows:  # The escapes of undecodable file names are valid JSON.
             file.write(
                 json.dumps(row, ensure_ascii=False).encode(errors="backslashreplace") + b"\n"
             )

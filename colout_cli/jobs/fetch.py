@@ -11,7 +11,7 @@ from urllib.request import Request, build_opener
 
 from colout_cli.errors import ColoutError, cause_of, in_bytes
 from colout_cli.formats.atomic import writing
-from colout_cli.formats.causes import impostor
+from colout_cli.formats.causes import wrong_kind_of_file
 from colout_cli.runtime.progress import Progress
 from colout_cli.version import __version__
 
@@ -50,7 +50,7 @@ class Mirrors:
                     self._wait_for(place)
                     data = self._get(place, path.name)
                     if _md5(data) != md5:
-                        raise _Failure(impostor(data[:64]) or "its checksum is wrong")
+                        raise _Failure(wrong_kind_of_file(data[:64]) or "its checksum is wrong")
                 except _Failure as failure:
                     failures[place] = failure
                     continue

@@ -28,8 +28,8 @@ def is_float(dtype: str) -> bool:
     return "float" in dtype
 
 
-def with_filler(image: Array) -> Array | None:
-    """The `H×W×4` array behind a `3×H×W` view of RGBX pixels, if it is one.
+def rgbx_behind(image: Array) -> Array | None:
+    """If a `3×H×W` image is a view of RGBX pixels, the `H×W×4` array behind it.
 
     JPEGs are decoded that way because whole 4-byte pixels move several times as fast as 3 bytes.
     """
@@ -41,9 +41,9 @@ def with_filler(image: Array) -> Array | None:
     return None
 
 
-def add_filler(image: Array) -> Array:
+def as_rgbx_view(image: Array) -> Array:
     """A `3×H×W` image of bytes as a view of RGBX pixels."""
-    if with_filler(image) is not None:
+    if rgbx_behind(image) is not None:
         return image
     pixels = np.full((*image.shape[1:], 4), 255, np.uint8)
     return _interleave(image, pixels).transpose(2, 0, 1)[:3]
@@ -53,11 +53,11 @@ def interleaved(image: Array) -> Array:
     """A `C×H×W` image as a contiguous `H×W×C` array."""
     pixels = image.transpose(1, 2, 0)
     if pixels.flags.c_contiguous:
-        return pixels.ravel().reshape(pixels.shape)  # encoders mind the strides of 1-long axes
+        return pixels.ravel().reshape(pixels.shape)  # Encoders check the stride of an axis of 1.
     return _interleave(image, np.empty(pixels.shape, pixels.dtype))
 
 
 def _interleave(image: Array, result: Array) -> Array:
-    for band, plane in enumerate(image):  # far faster than one copy with a short inner axis
+    for band, plane in enumerate(image):  # One copy with a short inner axis is far slower.
         result[..., band] = plane
     return result

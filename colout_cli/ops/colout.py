@@ -5,7 +5,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from colout_cli.ops.arrays import SMALL_IMAGE, Array, with_filler
+from colout_cli.ops.arrays import SMALL_IMAGE, Array, rgbx_behind
 
 
 @lru_cache(maxsize=1 << 16)
@@ -42,7 +42,7 @@ def cut_image(image: Array, rows: Array, columns: Array) -> Array:
     bands = len(image)
     if bands == 1 or image.strides[0] != image.itemsize:
         return cut_planes(image, rows, columns)
-    pixels = with_filler(image)
+    pixels = rgbx_behind(image)
     if pixels is None:
         pixels = image.transpose(1, 2, 0)
     return pixels.take(rows, 0).take(columns, 1, mode="wrap").transpose(2, 0, 1)[:bands]
@@ -50,4 +50,6 @@ def cut_image(image: Array, rows: Array, columns: Array) -> Array:
 
 def cut_planes(planes: Array, rows: Array, columns: Array) -> Array:
     """Keep the same lines of every plane of a `…×H×W` array."""
-    return planes.take(rows, -2).take(columns, -1, mode="wrap")  # "wrap" checks the least
+    return planes.take(rows, -2).take(
+        columns, -1, mode="wrap"
+    )  # This mode checks the fewest things.

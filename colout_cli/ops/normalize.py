@@ -42,7 +42,7 @@ class Conversion:
 
     def _per_channel(self, values: Sequence[float]) -> Array:
         scaled = np.multiply(values, FULL_SCALE.get(self.source, 1))
-        with np.errstate(over="ignore"):  # `overflows` tells of it
+        with np.errstate(over="ignore"):  # `overflows` reports this.
             return scaled.astype(self.work_dtype).reshape(-1, 1, 1)
 
     def __call__(self, images: Array) -> Array:
@@ -50,7 +50,7 @@ class Conversion:
         if self.computes:
             images = images.astype(self.work_dtype, order="C")
             if len(self.shift) > images.shape[-3]:
-                images = images - self.shift  # three means turn grey into RGB
+                images = images - self.shift  # Three means turn grey into RGB.
             elif self.mean is not None:
                 images -= self.shift
             images /= self.divisor
@@ -69,6 +69,7 @@ def largest(dtype: str) -> float:
 
 
 def holds(dtype: str, value: float) -> bool:
+    """Whether `value` is within the range of `dtype`, and whole if that is an integer type."""
     if dtype == "bool":
         return value in (0, 1)
     if is_float(dtype):
@@ -80,7 +81,7 @@ def cast(values: Array, dtype: str) -> Array:
     """`values` as `dtype`; bfloat16 comes as int16 bits."""
     if dtype not in ("float16", "bfloat16") or (values.dtype == np.float16 and dtype == "float16"):
         return values.astype(dtype, copy=False)
-    import torch  # its half-precision casts are vectorized, and numpy's are not
+    import torch  # Its half-precision casts are vectorized, and numpy's are not.
 
     halves = torch.from_numpy(np.require(values, requirements=["C", "W"])).to(getattr(torch, dtype))
     return halves.view(torch.int16).numpy() if dtype == "bfloat16" else halves.numpy()

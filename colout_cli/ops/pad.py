@@ -12,7 +12,7 @@ from colout_cli.options.values import Side
 Length = TypeVar("Length", int, Array)
 
 
-def lead(spare: Length, side: Side) -> Length:
+def part_before(spare: Length, side: Side) -> Length:
     """How much of `spare` padding, or of an excess to cut, lies before the content."""
     before: Length = spare * {"end": 0, "center": 1, "start": 2}[side] // 2
     return before

@@ -2,17 +2,17 @@
 
 import numpy as np
 
-from colout_cli.ops.arrays import Array, Size, with_filler
+from colout_cli.ops.arrays import Array, Size, rgbx_behind
 
 
 def resize(images: Array, size: Size) -> Array:
     """Antialiased bilinear resampling at the pixels' own depth."""
     if images.shape[2:] == size:
         return images
-    if size[1] == 1:  # torch gives wrong values at this width, or fails
+    if size[1] == 1:  # At this width, torch fails or gives wrong values.
         return _resize_to_column(images, size[0])
     bands, dtype = images.shape[1], images.dtype
-    if len(images) == 1 and (pixels := with_filler(images[0])) is not None:
+    if len(images) == 1 and (pixels := rgbx_behind(images[0])) is not None:
         images = pixels.transpose(2, 0, 1)[None]
     elif dtype != np.uint8:
         images = images.astype(np.result_type(dtype, np.float32), copy=False)
@@ -40,7 +40,7 @@ def resize_masks(masks: Array, size: Size) -> Array:
 def _interpolate(images: Array, size: Size, mode: str) -> Array:
     import torch
 
-    if not images.flags.writeable or min(images.strides) < 0:  # torch takes neither
+    if not images.flags.writeable or min(images.strides) < 0:  # Torch takes neither.
         images = images.copy("K")
     resized = torch.nn.functional.interpolate(
         torch.from_numpy(images), size, mode=mode, antialias=mode == "bilinear"

@@ -7,12 +7,15 @@ from dataclasses import dataclass, field
 import numpy as np
 from PIL import Image
 
-from colout_cli.ops.arrays import Array, full_scale, with_filler
+from colout_cli.ops.arrays import Array, full_scale, rgbx_behind
 
 CHUNK = 1 << 16
-"""Values at a time, so that the float64 copy stays in the processor's cache."""
+"""So many values are taken at a time, so that the float64 copy stays in the processor's cache."""
 STRIDES = ((1 << 16, 1), (1 << 20, 31), (math.inf, 1021))
-"""How thinly values are sampled, by how many there have been. Primes meet every column."""
+"""Up to so many values, a histogram takes every n-th one.
+
+The strides are prime, so that they do not keep hitting the same few columns of an image.
+"""
 MOST_LEVELS = 1 << 18
 
 
@@ -31,6 +34,7 @@ class Tally:
     sampled: bool = False
     """Whether the distribution is an estimate. Everything else is always exact."""
     _levels: list[tuple[Array, Array]] = field(default_factory=list)
+    """The distribution, as pairs of values and how often each occurs."""
     _level_count: int = 0
 
     @property
@@ -70,7 +74,7 @@ class Tally:
         if not self.count:
             return []
         levels, weights = map(np.concatenate, zip(*self._levels, strict=True))
-        span = self.high / 2 - self.low / 2  # halved, since the whole may overflow
+        span = self.high / 2 - self.low / 2  # The whole span could overflow.
         places = (levels / 2 - self.low / 2) / (span or 1) * bins
         counts = np.bincount(places.astype(int).clip(0, bins - 1), weights, bins)
         return [round(count) for count in counts]
@@ -109,7 +113,7 @@ class Tally:
 
     def _add_levels(self, levels: Array, weights: Array) -> None:
         self._levels.append((levels, weights))
-        self._level_count += len(levels) + 32  # an array's own overhead
+        self._level_count += len(levels) + 32  # The 32 stands for an array's own overhead.
         if self._level_count > MOST_LEVELS:
             self._compact()
 
@@ -131,7 +135,8 @@ class ChannelTallies:
 
     def __init__(self, bands: int) -> None:
         self._tallies = [Tally() for _ in range(bands)]
-        self._counts: dict[int, Array] = {}  # by full scale; adding counts is the cheapest merge
+        self._counts: dict[int, Array] = {}
+        """For each value of white, how often each level occurs. Counts are the cheapest to add."""
 
     def add(self, images: Array) -> bool:
         """Take in `N×C×H×W` pixels, and tell whether they were all finite."""
@@ -142,7 +147,7 @@ class ChannelTallies:
             return sum(tally.count for tally in self._tallies) - before == images.size
         if scale not in self._counts:
             self._counts[scale] = np.zeros((len(self._tallies), scale + 1), np.int64)
-        if len(images) == 1 and (pixels := with_filler(images[0])) is not None:
+        if len(images) == 1 and (pixels := rgbx_behind(images[0])) is not None:
             self._counts[scale] += _count_bytes(pixels)[:3]
         else:
             for band, counts in enumerate(self._counts[scale]):
@@ -167,7 +172,7 @@ def count_levels(values: Array) -> Array:
     """How often each 8- or 16-bit value occurs. Pillow counts bytes far faster than numpy."""
     counts = np.zeros(full_scale(values) + 1, np.int64)
     for chunk in chunks(values, CHUNK * 16):
-        # Four counters a level, as if the bytes were RGBA, keep runs of one value fast.
+        # Read as RGBA, each level has four counters, which keeps runs of one value fast.
         whole = len(chunk) // 4 * 4 if values.itemsize == 1 and len(chunk) > CHUNK // 4 else 0
         if whole:
             counts += _count_bytes(chunk[:whole]).sum(axis=0)

@@ -26,7 +26,7 @@ _SIGNED = {torch.uint16: torch.int16, torch.uint32: torch.int32, torch.uint64: t
 
 
 def from_numpy(array: Array, dtype: str | None = None) -> torch.Tensor:
-    """Without a copy; with `dtype` bfloat16, from the int16 bits that stand for it."""
+    """The array as a tensor, without a copy. For bfloat16, the array holds the bits as int16."""
     tensor = torch.from_numpy(array)
     return tensor.view(torch.bfloat16) if dtype == "bfloat16" else tensor
 
@@ -39,7 +39,7 @@ def as_tensor(value: object) -> object:
 
 
 def as_bits(tensor: torch.Tensor) -> torch.Tensor:
-    """A view that every kernel takes: few know the wider unsigned types."""
+    """The tensor viewed as signed, since few of torch's kernels take wide unsigned types."""
     return tensor.view(_SIGNED[tensor.dtype]) if tensor.dtype in _SIGNED else tensor
 
 

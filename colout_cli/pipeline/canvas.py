@@ -8,7 +8,7 @@ from colout_cli.fields import fields_of
 from colout_cli.fields.field import Frame, Piece
 from colout_cli.ops.arrays import Array
 from colout_cli.ops.normalize import cast
-from colout_cli.ops.pad import blank, lead
+from colout_cli.ops.pad import blank, part_before
 from colout_cli.ops.tensors import from_numpy
 from colout_cli.options.batching import Batching
 from colout_cli.pipeline.device import DeviceBatch
@@ -24,7 +24,7 @@ class Canvas:
         self.recipe = recipe
         spare = np.subtract(batch.size or batch.sizes, batch.sizes)
         self.frame = Frame(
-            batch.size, batch.sizes, lead(spare, batching.pad_side or "end"), batching
+            batch.size, batch.sizes, part_before(spare, batching.pad_side or "end"), batching
         )
         self.skipped: list[Unreadable] = []
         self.filled = np.zeros(len(batch), bool)

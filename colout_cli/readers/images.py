@@ -22,7 +22,7 @@ from colout_cli.formats.images.png import PREVIEW
 from colout_cli.formats.record import Record
 from colout_cli.formats.tensors.arrays import is_safetensors
 from colout_cli.layout.splits import is_split
-from colout_cli.ops.arrays import SMALL_IMAGE, Array, add_filler
+from colout_cli.ops.arrays import SMALL_IMAGE, Array, as_rgbx_view
 from colout_cli.options.reading import ReadOptions
 from colout_cli.runtime.workers import Workers
 from colout_cli.samples.listing import Listing
@@ -131,7 +131,7 @@ class ImageReader(Reader):
         if images[0, 0].size <= SMALL_IMAGE:
             return np.ascontiguousarray(images)
         is_rgb = images.shape[1] == 3 and images.dtype == np.uint8
-        return add_filler(images[0])[None] if is_rgb else images
+        return as_rgbx_view(images[0])[None] if is_rgb else images
 
     def _image(self, path: str) -> Array:
         return decode_image(self.storage.read(path), path)

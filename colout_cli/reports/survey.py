@@ -8,7 +8,7 @@ import xxhash
 
 from colout_cli.errors import Unreadable
 from colout_cli.fields import fields_of
-from colout_cli.ops.arrays import Array, with_filler
+from colout_cli.ops.arrays import Array, rgbx_behind
 from colout_cli.ops.channels import on_white
 from colout_cli.ops.stats import ChannelTallies
 from colout_cli.samples.blocks import read_blocks
@@ -72,7 +72,7 @@ def survey(samples: Samples) -> Survey:
 
 def _digests(images: Array) -> list[int]:
     seed = xxhash.xxh3_64_intdigest(f"{images.shape[1:]} {images.dtype}".encode())
-    pixels = with_filler(images[0]) if len(images) == 1 else None
+    pixels = rgbx_behind(images[0]) if len(images) == 1 else None
     ordered = np.ascontiguousarray(images) if pixels is None else pixels[None]
     return [xxhash.xxh3_64_intdigest(image.data, seed) for image in ordered]
 

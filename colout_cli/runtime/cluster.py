@@ -34,7 +34,7 @@ class Cluster(Workers):
                 "--cluster needs Dask, which is not installed.",
                 'Install the extra, in your clone of colout: pip install ".[cluster]"',
             ) from None
-        logging.disable()  # Dask's loggers print tracebacks of what we report in a line
+        logging.disable()  # Dask would log tracebacks of the errors that we report in one line.
         self.address = address
         try:
             self.client = self.dask.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
@@ -73,7 +73,7 @@ class Cluster(Workers):
         found = {worker: _python(each) for worker, each in versions["workers"].items()}
         self._require_same(found, ours)
 
-        def version() -> str:  # nested, so that it travels by value to a worker without colout
+        def version() -> str:  # It is nested, so that it also reaches a worker without colout.
             try:
                 return f"colout {import_module('colout_cli').__version__}"
             except ImportError:
@@ -104,7 +104,7 @@ class Cluster(Workers):
         return int(threads)
 
     def _window(self, count: int) -> int:
-        return max(256, count * 8)  # enough for workers that join later
+        return max(256, count * 8)  # This leaves tasks for workers that join later.
 
     def _wait(self, future: "Future[Result]") -> Result:
         while True:

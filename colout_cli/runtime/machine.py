@@ -82,7 +82,7 @@ def _control_groups(controller: str) -> Iterator[Path]:
         return
     for line in MEMBERSHIP.read_text().splitlines():
         _, controllers, path = line.split(":", 2)
-        if not controllers or controller in controllers.split(","):  # version 2 names none
+        if not controllers or controller in controllers.split(","):  # Version 2 names none.
             group = Path(path.lstrip("/"))
             yield from (CGROUPS / controllers / part for part in (group, *group.parents))
 

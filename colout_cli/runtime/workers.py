@@ -83,6 +83,7 @@ class Workers:
                 yield result
 
     def _window(self, count: int) -> int:
+        """How many tasks are started before the result of the first is waited for."""
         # Spare tasks keep processes busy behind a slow one. Threads may return whole batches.
         return count * 8 if self.fork else count + 2
 

@@ -9,7 +9,7 @@ from colout_cli.errors import DataError
 from colout_cli.fields import fields_of
 from colout_cli.ops.arrays import Array, Size
 from colout_cli.ops.moves import Move, Window
-from colout_cli.ops.pad import lead
+from colout_cli.ops.pad import part_before
 from colout_cli.options.batching import Batching
 from colout_cli.options.settings import Settings
 from colout_cli.options.values import Side, parse_size
@@ -44,7 +44,10 @@ class Truncate(SizedStep):
 
     def move(self, size: Size, streams: Array) -> Move:
         height, width = self.size_after(size)
-        top, left = lead(size[0] - height, self.side), lead(size[1] - width, self.side)
+        top, left = (
+            part_before(size[0] - height, self.side),
+            part_before(size[1] - width, self.side),
+        )
         return Window(top, left, (height, width))
 
     def for_validation(self) -> tuple[Step, ...]:

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from colout_cli.ops.arrays import add_filler
+from colout_cli.ops.arrays import as_rgbx_view
 from colout_cli.ops.colout import cut, kept_count
 from tests.helpers import noise
 
@@ -34,9 +34,9 @@ def test_cut_equals_plain_indexing_in_every_layout(shape, layout, dtype):
     if layout == "interleaved":
         images = noise(count, height, width, bands, dtype=dtype).transpose(0, 3, 1, 2)
     elif layout == "filled":
-        images = add_filler(noise(3, height, width))[None]
+        images = as_rgbx_view(noise(3, height, width))[None]
     elif layout == "cropped":
-        images = add_filler(noise(3, height + 2, width))[None, :, 1:-1]
+        images = as_rgbx_view(noise(3, height + 2, width))[None, :, 1:-1]
     luck = np.random.default_rng(0)
     rows, columns = (np.sort(luck.integers(0, n, (len(images), n // 2 + 1))) for n in shape[2:])
     expected = [image[:, r][:, :, c] for image, r, c in zip(images, rows, columns, strict=True)]

@@ -11,7 +11,7 @@ from typing import BinaryIO, TypeVar
 import numpy as np
 
 from colout_cli.errors import Unreadable
-from colout_cli.formats.causes import impostor, why_unreadable
+from colout_cli.formats.causes import why_unreadable, wrong_kind_of_file
 from colout_cli.formats.images import jpeg, others, png, tiff
 from colout_cli.formats.images.header import Codec, Header
 from colout_cli.formats.images.quiet import IS_READING
@@ -125,7 +125,7 @@ def _with_codec(file: BinaryIO, name: str, use: Callable[[Codec, BinaryIO], T]) 
         for signature, codec in _CODECS:
             if signature.match(start):
                 return use(codec, file)
-        cause = impostor(start) or "it is not in an image format that colout reads"
+        cause = wrong_kind_of_file(start) or "it is not in an image format that colout reads"
     except (MemoryError, Warning):  # A caller can have warnings raised, which are no damage.
         raise
     except Exception as error:  # Decoders raise all kinds of errors on damaged input.

@@ -69,7 +69,7 @@ def upright(pixels: Array, orientation: int) -> Array:
     if not 2 <= orientation <= 8:
         return pixels
     if pixels.shape[2:] == (4,) and pixels.itemsize == 1 and pixels.flags.c_contiguous:
-        turned = upright(pixels.view(np.uint32)[..., 0], orientation)  # whole pixels move faster
+        turned = upright(pixels.view(np.uint32)[..., 0], orientation)  # Whole pixels move faster.
         return turned[..., None].view(pixels.dtype)
     if orientation >= 5:
         pixels = pixels.swapaxes(0, 1)

@@ -11,7 +11,7 @@ import numpy as np
 import simplejpeg
 
 from colout_cli.formats.images.header import Header, exif_orientation, upright
-from colout_cli.ops.arrays import Array, interleaved, with_filler
+from colout_cli.ops.arrays import Array, interleaved, rgbx_behind
 
 _FRAMES = set(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
 _PROGRESSIVE, _SCAN, _ADOBE = 0xC2, 0xDA, 0xEE
@@ -40,10 +40,10 @@ def decode(file: BinaryIO) -> Array:
 
 
 def encode(image: Array, quality: int) -> bytes | bytearray:
-    """With the pixels that Pillow would write. simplejpeg's encoder takes a less exact DCT."""
+    """It gives the pixels that Pillow would write. Simplejpeg's encoder is less exact."""
     if len(image) == 1:
         return imagecodecs.jpeg8_encode(interleaved(image), quality, optimize=False)
-    spaces, pixels = imagecodecs.JPEG8.CS, with_filler(image)
+    spaces, pixels = imagecodecs.JPEG8.CS, rgbx_behind(image)
     return imagecodecs.jpeg8_encode(
         interleaved(image) if pixels is None else pixels,
         quality,

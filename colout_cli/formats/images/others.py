@@ -90,7 +90,7 @@ class AvifCodec(PillowCodec):
             return super()._pixels(image, facts, file)
         file.seek(0)
         stored = np.atleast_3d(imagecodecs.avif_decode(file.read(), index=0))
-        if stored.shape[2] < facts.bands:  # older Pillows call grey files RGB
+        if stored.shape[2] < facts.bands:  # Older Pillows call grey files RGB.
             stored = stored[..., [0, 0, 0, *range(1, stored.shape[2])]]
         return np.asarray(np.rint(stored * (65535 / facts.top_level)), np.uint16)
 
@@ -100,7 +100,7 @@ class Jpeg2000Codec(PillowCodec):
 
     def _describe(self, image: ImageFile) -> Header:
         start = _first_bytes(image)
-        depth = start[start.index(b"\xff\x4f\xff\x51") + 42]  # Ssiz of the first component
+        depth = start[start.index(b"\xff\x4f\xff\x51") + 42]  # The first component's Ssiz.
         signed, bits = depth >> 7, (depth & 127) + 1
         width = 8 if bits <= 8 else 16 if bits <= 16 else 32
         return super()._describe(image)._replace(dtype=f"{'' if signed else 'u'}int{width}")
@@ -121,4 +121,4 @@ def _first_bytes(image: ImageFile) -> bytes:
 def palette_indices(file: BinaryIO, facts: Header) -> Array:
     image = PillowCodec(facts.format, _PLUGINS.get(facts.format, "Jpeg2K")).open(file)
     ids = np.asarray(image).astype(np.uint8)
-    return ids if facts.format == "tiff" else upright(ids, facts.orientation)  # Pillow turns TIFFs
+    return ids if facts.format == "tiff" else upright(ids, facts.orientation)  # Pillow turns it.

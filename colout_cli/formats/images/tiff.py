@@ -27,7 +27,7 @@ def decode(file: BinaryIO) -> Array:
         ends = map(sum, zip(page.dataoffsets, page.databytecounts, strict=True))
         if max(ends) > tiff.filehandle.size:
             raise ValueError("the TIFF ends before its pixels do")
-        planes = page.asarray(squeeze=False, maxworkers=1)[:, 0]  # planes × H × W × samples
+        planes = page.asarray(squeeze=False, maxworkers=1)[:, 0]  # Planes × H × W × samples.
         pixels = np.moveaxis(planes, 0, 2).reshape(*facts.stored_size, -1)
         return upright(_visible(pixels, page, facts), facts.orientation)
 
@@ -90,7 +90,7 @@ def _visible(pixels: Array, page: "TiffPage", facts: Header) -> Array:
     elif kind == _CMYK:
         light = (white - pixels[..., :3]) * ((white - pixels[..., 3:4]) / white)
         pixels = np.dstack([_like(pixels, light), pixels[..., 4 : 4 + facts.alpha]])
-    elif kind == _YCBCR and page.compression not in _JPEG:  # the JPEG codec gives RGB itself
+    elif kind == _YCBCR and page.compression not in _JPEG:  # The JPEG codec gives RGB itself.
         from PIL import Image
 
         stored = Image.frombytes("YCbCr", facts.stored_size[::-1], pixels.tobytes())

@@ -17,7 +17,7 @@ from cachetools import LRUCache
 
 from colout_cli.errors import Unreadable
 from colout_cli.formats.atomic import writing
-from colout_cli.formats.causes import impostor, why_unreadable
+from colout_cli.formats.causes import why_unreadable, wrong_kind_of_file
 from colout_cli.formats.storage import DISK, Storage
 from colout_cli.formats.tensors import arrays
 from colout_cli.formats.tensors.checksums import checksum_failure
@@ -130,7 +130,9 @@ def _decode(file: BinaryIO, name: str) -> TensorFile:
         from colout_cli.formats.tensors import pt
 
         return pt.decode_legacy(file)
-    cause = impostor(start) or "it is neither an image nor a tensor file that colout reads"
+    cause = (
+        wrong_kind_of_file(start) or "it is neither an image nor a tensor file that colout reads"
+    )
     raise Unreadable(name, cause)
 
 

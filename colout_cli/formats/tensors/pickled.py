@@ -30,7 +30,7 @@ class StandIn(list[Any]):
     name: str
     arguments: tuple[Any, ...] = ()
     state: Any = None
-    __hash__ = object.__hash__  # type: ignore[assignment]  # objects can be dict keys
+    __hash__ = object.__hash__  # type: ignore[assignment]  # It can be a key of a dict.
 
     def __new__(cls, *arguments: Any) -> "StandIn":
         self = super().__new__(cls)
@@ -45,7 +45,7 @@ class StandIn(list[Any]):
 
 
 class MappingStandIn:
-    """For a subclass of dict: the safe loader puts items only into a real one."""
+    """Stands in for a subclass of dict. The safe loader puts items only into a real dict."""
 
     name: str
 
@@ -128,7 +128,7 @@ class TreeBuilder:
             (kind, data), shape, fortran = node.arguments, (), False
         else:
             _, shape, kind, fortran, data = node.state
-        if isinstance(data, list):  # an array of objects
+        if isinstance(data, list):  # It is an array of objects.
             return self.build(data)
         dtype = np.dtype(kind.arguments[0]).newbyteorder(kind.state[1])
         data = data.encode("latin-1") if isinstance(data, str) else data
@@ -158,7 +158,7 @@ class TreeBuilder:
         if values.layout != torch.strided:
             values = values.coalesce().values() if values.is_sparse else values.values()
         storage = values.untyped_storage()
-        if values.nbytes > storage.nbytes():  # expanded
+        if values.nbytes > storage.nbytes():  # It is an expanded view.
             check_unpacked_size(values.nbytes)
         values = values.dequantize() if values.is_quantized else values.resolve_conj().resolve_neg()
         try:

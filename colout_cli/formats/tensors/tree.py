@@ -17,7 +17,7 @@ class Tensor:
     """The values as stored, often mapped. For a dtype that numpy lacks, their bits."""
     dtype: str
     shape: tuple[int, ...]
-    """That of `raw`, unless the tensor is sparse or has no data."""
+    """It differs from the shape of `raw` if the tensor is sparse or has no data."""
     device: str | None = None
     """Where it was when it was saved."""
     storage: tuple[int, int] | None = None
@@ -29,7 +29,7 @@ class Tensor:
 
     @property
     def is_numeric(self) -> bool:
-        """Not text or dates, nor several values packed into each byte."""
+        """Whether it holds plain numbers, and not text, dates or several values in each byte."""
         return self.raw.dtype.kind in "biufc" and not self.dtype.startswith(("float4", "bits"))
 
     @property
@@ -49,7 +49,7 @@ class Tensor:
 
 
 class Instance(dict[str, Any]):
-    """What an object of a class that we do not import holds."""
+    """The content of a pickled object, whose class we know only by its name."""
 
     def __init__(self, class_name: str, content: dict[str, Any] | None = None) -> None:
         super().__init__(content or {})
@@ -80,7 +80,7 @@ def walk(node: Any, name: str = "") -> Iterator[tuple[str, Any]]:
     """`node` and every container and tensor below it."""
     yield name, node
     if isinstance(node, list) and all(isinstance(item, str | None) for item in node):
-        return  # keys and texts run to millions
+        return  # Lists of keys and texts can have millions of entries.
     for child_name, child in children(node, name):
         if isinstance(child, dict | list | Tensor):
             yield from walk(child, child_name)
@@ -99,7 +99,7 @@ def node_at(node: Any, name: str) -> Any:
             if first.isdecimal() and int(first) < len(node)
             else None
         )
-    for key, child in children(node):  # keys can hold dots themselves
+    for key, child in children(node):  # A key can hold dots itself.
         if (
             f"{name}.".startswith(f"{key}.")
             and (found := node_at(child, name[len(key) + 1 :])) is not None
