@@ -84,3 +84,10 @@ def test_a_public_name_explains_each_argument_and_has_an_example_that_holds(name
     )
     failed, attempted = doctest.DocTestRunner().run(example)
     assert attempted and not failed
+
+
+@pytest.mark.parametrize("excerpt", blocks(DOCS / "architecture.md", "py"), ids=lambda _: "")
+def test_excerpts_are_real_code(excerpt):
+    pieces = [piece.strip() for piece in excerpt.split("    ...\n")]
+    pattern = re.compile(".*".join(map(re.escape, pieces)), re.DOTALL)
+    assert any(pattern.search(path.read_text()) for path in (ROOT / "colout_cli").rglob("*.py"))

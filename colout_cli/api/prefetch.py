@@ -19,10 +19,10 @@ from colout_cli.pipeline.plan import Batch, Plan
 from colout_cli.runtime.workers import Workers
 
 if TYPE_CHECKING:
-    from colout_cli.runtime.helpers import Helpers
+    from colout_cli.runtime.shared_pool import SharedMemoryPool
 
 PIXELS_A_TASK = 1 << 20
-MOST_LONE_THREADS = 2
+MOST_THREADS_WITHOUT_POOL = 2
 
 Batches = Generator[dict[str, Any], None, None]
 
@@ -32,10 +32,10 @@ class Prefetcher:
 
     def __init__(self, workers: Workers) -> None:
         self._workers = workers
-        self._helpers: Helpers | None = None
+        self._pool: SharedMemoryPool | None = None
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_helpers": None}
+        return vars(self) | {"_pool": None}
 
     def batches(self, plan: Plan, assemble: Assembler, done: int) -> Batches:
         """One dict for each batch of the plan, except for the first `done`, which are not read."""
@@ -53,13 +53,13 @@ class Prefetcher:
         together = _batches_a_task(plan, assemble)
         parts = [plan.groups[at : at + together] for at in range(0, len(plan), together)]
         tasks = plan.regrouped([np.concatenate(part) for part in parts], assemble.batching)
-        helpers, device = self._ready_helpers(tasks), assemble.recipe.device
+        pool, device = self._ready_pool(tasks), assemble.recipe.device
         openmp = ThreadpoolController().select(user_api="openmp")
 
         def load(batch: Batch) -> dict[str, Any]:
-            torch.get_num_threads()  # torch sets a thread up at its first call, which undoes limits
-            with openmp.limit(limits=1):  # for this thread alone
-                canvas = helpers.call(assemble.fill, batch) if helpers else assemble.fill(batch)
+            torch.get_num_threads()  # Torch's first call in a thread would undo the limit.
+            with openmp.limit(limits=1):  # This holds for this thread alone.
+                canvas = pool.call(assemble.fill, batch) if pool else assemble.fill(batch)
                 content = assemble.finish(batch.samples, canvas)
                 return to_device(content, device) if device else content
 
@@ -67,19 +67,21 @@ class Prefetcher:
             for part, content in zip(parts, contents, strict=True):
                 yield from _split(content, map(len, part)) if len(part) > 1 else [content]
 
-    def _ready_helpers(self, tasks: Plan) -> "Helpers | None":
+    def _ready_pool(self, tasks: Plan) -> "SharedMemoryPool | None":
         """Between image files, Python runs for long enough that only a few threads can share it."""
-        if self._helpers and not self._helpers.are_ready():
-            self._helpers = None
+        if self._pool and not self._pool.is_ready():
+            self._pool = None
         room = int(tasks.bytes.max()) * 2
         count = min(self._workers.count, len(tasks), self._workers.memory() // (2 * room))
         may_fork = sys.platform == "linux" and not multiprocessing.current_process().daemon
-        needs_them = count > MOST_LONE_THREADS and not tasks.samples.reader.scales_with_threads
-        if not self._helpers and needs_them and may_fork:
-            from colout_cli.runtime.helpers import Helpers
+        needs_them = (
+            count > MOST_THREADS_WITHOUT_POOL and not tasks.samples.reader.scales_with_threads
+        )
+        if not self._pool and needs_them and may_fork:
+            from colout_cli.runtime.shared_pool import SharedMemoryPool
 
-            self._helpers = Helpers(count, room, partial(torch.set_num_threads, 1))
-        return self._helpers
+            self._pool = SharedMemoryPool(count, room, partial(torch.set_num_threads, 1))
+        return self._pool
 
 
 def _batches_a_task(plan: Plan, assemble: Assembler) -> int:

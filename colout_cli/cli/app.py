@@ -158,9 +158,9 @@ def inspect(
     from colout_cli.cli.progress import showing_progress
     from colout_cli.cli.report_view import print_reports
     from colout_cli.cli.terminal import print_json
-    from colout_cli.jobs.job import start_workers
     from colout_cli.reports.inspection import inspect
     from colout_cli.reports.report import json_object
+    from colout_cli.runtime.start import start_workers
 
     with showing_progress(display.quiet) as progress:
         workers = start_workers(run, progress)

@@ -1,7 +1,6 @@
 """Files that appear under their name whole, or not at all."""
 
 import os
-import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -19,7 +18,7 @@ def writing(path: str | Path) -> Iterator[BinaryIO]:
     """A hidden file that takes the name `path` if the block ends well."""
     folder, name = os.path.split(path)
     temporary = os.path.join(
-        folder, f"{hidden_prefix(name)}{secrets.token_hex(4)}{TEMPORARY_SUFFIX}"
+        folder, f"{hidden_prefix(name)}{os.urandom(4).hex()}{TEMPORARY_SUFFIX}"
     )
     try:
         with open(temporary, "xb", buffering=1 << 16) as file:

@@ -12,17 +12,10 @@ from colout_cli.options.settings import Settings
 from colout_cli.pipeline.recipe import Recipe
 from colout_cli.pipeline.resolve import resolve
 from colout_cli.runtime.progress import Progress
+from colout_cli.runtime.start import start_workers
 from colout_cli.runtime.workers import Workers
 from colout_cli.sources.opening import open_source
 from colout_cli.sources.source import Source
-
-
-def start_workers(run: RunOptions, progress: Progress) -> Workers:
-    if run.cluster:
-        from colout_cli.runtime.cluster import Cluster
-
-        return Cluster(run.cluster, progress)
-    return Workers(run.workers, progress, fork=run.device == "cpu")  # A GPU cannot be forked.
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
-from PIL import Image
 
 from colout_cli.ops.arrays import Array, full_scale, rgbx_behind
 
@@ -181,6 +180,8 @@ def count_levels(values: Array) -> Array:
 
 
 def _count_bytes(pixels: Array) -> Array:
+    from PIL import Image
+
     image = Image.frombuffer("RGBA", (pixels.size // 4, 1), pixels, "raw", "RGBA", 0, 1)
     return np.array(image.histogram()).reshape(4, 256)
 

@@ -82,7 +82,8 @@ def prepare_samples(
             block = block._replace(fields={n: v for n, v in found.items() if v is not None})
         own_streams = {name: each[block.positions] for name, each in streams.items()}
         block = _through_early_steps(block, samples, recipe, own_streams, followers)
-        yield Prepared(block, _kept_lines(block.images, recipe, own_streams))
+        lines = _kept_lines(block.images, recipe, own_streams) if recipe.geometry else None
+        yield Prepared(block, lines)
 
 
 def _through_early_steps(

@@ -31,13 +31,13 @@ def resolve(
     if settings.like:
         source, steps = made_like(settings.like, source, steps, settings)
     channels = next((step for step in steps if isinstance(step, Channels)), None)
-    if not source.reader.marks_alpha and (
-        channels or Channels.last_choice_in(source.record) == "rgba"
-    ):
+    implied_channels = None
+    # Some files do not say whether a fourth band is alpha. Then only --channels can show it.
+    was_made_rgba = Channels.last_choice_in(source.record) == "rgba"
+    if not source.reader.marks_alpha and (channels or was_made_rgba):
         source = source.with_fourth_band_as_alpha()
-        keeps_alpha = not channels and source.samples.alpha.any()
-    else:
-        keeps_alpha = False
+        if not channels and source.samples.alpha.any():
+            implied_channels = Channels("rgba")
     samples = source.samples.only_readable()
 
     normalizes = any(isinstance(step, Normalize) for step in steps)
@@ -47,13 +47,14 @@ def resolve(
     if uniform is None:
         uniform = is_float(dtype or "")
 
-    implied_channels = Channels("rgba") if keeps_alpha else None
-    if uniform and not channels and not keeps_alpha:
-        implied_channels = _channels_for_one_tensor(samples)
+    bands = None
+    if uniform:
+        chosen = channels or implied_channels or _channels_for_one_tensor(samples)
+        implied_channels = None if channels else chosen
+        bands = BANDS.get(chosen.to) or int(samples.bands[0])
     depth = _common_depth(samples, dtype) if uniform or normalizes or settings.dtype else None
-    implied = tuple(filter(None, [CommonDepth(depth) if depth else None, implied_channels]))
-    chosen = channels or implied_channels
-    bands = BANDS.get(chosen.to) or int(samples.bands[0]) if uniform and chosen else None
+    candidates = filter(None, [CommonDepth(depth) if depth else None, implied_channels])
+    implied = tuple(step for step in candidates if not step.leaves_unchanged(samples).all())
 
     conversion = Conversion(depth, depth) if depth else None
     incoming = Incoming(source, settings, samples, samples.sizes, bands, conversion)

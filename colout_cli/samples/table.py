@@ -85,9 +85,14 @@ class Samples:
         return len(self.keys)
 
     def __getitem__(self, which: Array | slice) -> "Samples":
-        columns = {name: getattr(self, name)[which] for name in _COLUMNS}
-        fields = {name: column[which] for name, column in self.fields.items()}
-        return Samples(**columns, fields=fields, reader=self.reader)
+        # A dataset does this for every item, and a frozen dataclass's own __init__ is slow.
+        part, own = object.__new__(Samples), vars(self)
+        columns = vars(part)
+        for name in _COLUMNS:
+            columns[name] = own[name][which]
+        columns["fields"] = {name: column[which] for name, column in self.fields.items()}
+        columns["reader"] = self.reader
+        return part
 
     def make_read_only(self) -> None:
         for column in (*(getattr(self, name) for name in _COLUMNS), *self.fields.values()):

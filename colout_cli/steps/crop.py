@@ -1,6 +1,5 @@
 """`--crop`: the middle of each image."""
 
-from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -13,7 +12,6 @@ from colout_cli.options.settings import Settings
 from colout_cli.steps.step import Incoming, SizedStep
 
 
-@dataclass(frozen=True)
 class Crop(SizedStep):
     name = "crop"
 

@@ -1,6 +1,5 @@
 """`--invert`: light ink on dark."""
 
-from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -12,7 +11,6 @@ from colout_cli.options.settings import Settings
 from colout_cli.steps.step import History, Incoming, Step
 
 
-@dataclass(frozen=True)
 class Invert(Step):
     name = "invert"
 

@@ -1,6 +1,5 @@
 """`--resize` and `--max-side`. A side that is free keeps the aspect, and rounds down."""
 
-from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -12,7 +11,6 @@ from colout_cli.options.settings import Settings
 from colout_cli.steps.step import SizedStep
 
 
-@dataclass(frozen=True)
 class _Resampling(SizedStep):
     needs_torch = True
 
@@ -20,7 +18,6 @@ class _Resampling(SizedStep):
         return Resample(size, self.size_after(size))
 
 
-@dataclass(frozen=True)
 class Resize(_Resampling):
     name = "resize"
 
@@ -37,7 +34,6 @@ class Resize(_Resampling):
         return _scaled(sizes, np.array([height or width]), sizes[:, 0 if height else 1])
 
 
-@dataclass(frozen=True)
 class MaxSide(_Resampling):
     name = "max_side"
     joins_resampling = True

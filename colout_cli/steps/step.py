@@ -64,7 +64,7 @@ class History(NamedTuple):
 
 @dataclass(frozen=True)
 class Step(ABC):
-    """A step is a frozen dataclass, and its fields are what the record keeps of it."""
+    """A step that has values declares them as a frozen dataclass, and the record keeps them."""
 
     name: ClassVar[str]
     """Its name in the record."""
@@ -157,7 +157,6 @@ class Step(ABC):
         return own or (in_model[0] if in_model and in_model != past.of_kind(cls)[-1:] else None)
 
 
-@dataclass(frozen=True)
 class GeometricStep(Step):
     """A step that moves pixels. Masks and coordinates follow its `move`."""
 

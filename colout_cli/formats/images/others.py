@@ -1,15 +1,19 @@
 """WebP, BMP, GIF, AVIF, PNM and JPEG 2000, through Pillow where it keeps every bit."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 from importlib import import_module
-from typing import Any, BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 import imagecodecs
 import numpy as np
-from PIL.ImageFile import ImageFile
 
 from colout_cli.formats.images.header import Header, exif_orientation, upright
 from colout_cli.ops.arrays import Array
+
+if TYPE_CHECKING:
+    from PIL.ImageFile import ImageFile
 
 _DEEP_MODES = {"I": "uint16", "I;16": "uint16", "F": "float32"}
 _PLUGINS = {"png": "Png", "tiff": "Tiff", "bmp": "Bmp", "gif": "Gif", "pnm": "Ppm"}

@@ -66,7 +66,7 @@ def load_tensors(path: Path, storage: Storage = DISK, keep: bool = True) -> Tens
     Other callers then share it, so it must not be changed.
     """
     with _explained(str(path)), _LOADING:
-        key = os.path.abspath(path), storage.stamp(path)[:2]
+        key = path.absolute(), storage.stamp(path)
         if keep and (content := _RECENT_FILES.get(key)):
             return content
         with storage.open(path) as file:

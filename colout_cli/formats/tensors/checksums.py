@@ -1,7 +1,6 @@
 """The CRCs of `.pt` and `.npz` files, which mapping such a file does not check."""
 
 import mmap
-import os
 from pathlib import Path
 from zipfile import ZIP_STORED, ZipFile, ZipInfo
 
@@ -20,7 +19,7 @@ that workers, and a DataLoader's new ones in each epoch, do not each read every 
 
 def checksum_failure(path: Path, storage: Storage) -> str | None:
     """What is wrong with the file's CRCs, if anything. An unchanged file is read only once."""
-    version = hash((os.path.abspath(path), storage.stamp(path)))
+    version = hash((path.absolute(), storage.stamp(path)))
     if _SOUND_IN_FORKS[version % _SLOTS] == version:
         return None
     if (failure := _verify_once(version, path, storage)) is None:

@@ -1,6 +1,7 @@
-"""Forked processes that do a thread's work for it, and hand large arrays back cheaply.
+"""Forked helper processes that do a thread's work for it, and hand large arrays back cheaply.
 
-Import this on Linux only.
+The standard library's pool is slower for this, as docs/architecture.md shows. Import this on
+Linux only.
 """
 
 import gc
@@ -23,13 +24,13 @@ from colout_cli.runtime.workers import follow_parent
 
 Result = TypeVar("Result")
 
-_WARNINGS = (signal.SIGINT, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2)
+_SCHEDULER_WARNINGS = (signal.SIGINT, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2)
 
 
-class Helpers:
-    """They serve only the process that made them, and live as long as this object does there.
+class SharedMemoryPool:
+    """The helpers serve only the process that made the pool, and end when the pool is dropped.
 
-    Each runs `start` once, and has `room` bytes of shared memory for its results.
+    Each of them runs `start` once, and has `room` bytes of shared memory for its results.
     """
 
     def __init__(self, count: int, room: int, start: Callable[[], object]) -> None:
@@ -52,8 +53,8 @@ class Helpers:
             theirs.close()
             self._idle.put((ours, shared))
 
-    def are_ready(self) -> bool:
-        """Whether they belong to this process, and each of them still answers."""
+    def is_ready(self) -> bool:
+        """Whether the pool belongs to this process, and each helper still answers."""
         if os.getpid() != self._owner:
             return False
         try:
@@ -103,7 +104,7 @@ def _serve(
     # When a scheduler warns the whole job with a signal, the training loop still needs batches
     # until it has saved a checkpoint. If the signal ends the caller, its helpers follow.
     for number in signal.valid_signals():
-        if number in _WARNINGS or callable(signal.getsignal(number)):
+        if number in _SCHEDULER_WARNINGS or callable(signal.getsignal(number)):
             signal.signal(number, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     threading.Thread(target=_end_when_the_owner_asks, daemon=True).start()
@@ -133,7 +134,7 @@ def _packed(result: object, shared: mmap.mmap) -> tuple[bytes, list[tuple[int, i
     """A pickle whose arrays lie in `shared`, as far as they fit, and where they lie."""
     spans: list[tuple[int, int]] = []
 
-    def stays_inside(buffer: pickle.PickleBuffer) -> bool:
+    def stays_in_pickle(buffer: pickle.PickleBuffer) -> bool:
         data, start = buffer.raw(), sum(spans[-1]) if spans else 0
         if start + len(data) > len(shared):
             return True
@@ -141,7 +142,7 @@ def _packed(result: object, shared: mmap.mmap) -> tuple[bytes, list[tuple[int, i
         spans.append((start, len(data)))
         return False
 
-    return pickle.dumps(result, 5, buffer_callback=stays_inside), spans
+    return pickle.dumps(result, 5, buffer_callback=stays_in_pickle), spans
 
 
 def _stop(processes: list[_Process]) -> None:
