@@ -50,6 +50,14 @@ class Unreadable(DataError):
         self.cause = cause
 
 
+class NoImages(Unreadable):
+    """An intact file in which no images stand out, such as a checkpoint."""
+
+
+class UnclearImages(NoImages):
+    """An intact file that seems to hold images, but whose axes, labels or masks are not clear."""
+
+
 def cause_of(error: BaseException) -> str:
     """The message of a library's error, as one short clause."""
     text = error.strerror if isinstance(error, OSError) and error.strerror else str(error)

@@ -12,10 +12,11 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
+from torchvision.transforms import v2
 
-from colout_cli import BatchLoader, open_dataset
+from colout_cli import BatchLoader, ToTensor, open_dataset
 from colout_cli.fields import FIELDS
-from colout_cli.fields.field import Field, Found
+from colout_cli.fields.field import Found, GeometricField, PlainField
 from colout_cli.formats.images import split_suffix
 from colout_cli.formats.storage import Entries, Stamp, Storage
 from colout_cli.ops.draws import random_numbers
@@ -25,13 +26,15 @@ from colout_cli.readers.images import ImageReader
 from colout_cli.samples.table import object_column
 from colout_cli.steps import STEPS
 from colout_cli.steps.colout import ColOut
-from colout_cli.steps.step import GeometricStep
+from colout_cli.steps.crop import Crop
+from colout_cli.steps.step import GeometricStep, SizedStep
 from tests.helpers import (
     as_json,
     assert_same,
     chw,
     collated,
     colout,
+    load,
     load_all,
     make_images,
     noise,
@@ -41,14 +44,13 @@ from tests.helpers import (
     write,
 )
 
-FLIP = "--seed 99"
-"""A real step has an option of its own. This one borrows a seed."""
+FLIP, RANDOM_CROP = "--seed 99", "--seed 98"
+"""A real step has an option of its own. These borrow a seed."""
 
 
-@dataclass(frozen=True)
 class Flip(GeometricStep):
     name = "flip"
-    is_random = can_run_on_device = True
+    is_random = only_picks_lines = True
 
     @classmethod
     def requested(cls, settings, batching):
@@ -58,8 +60,24 @@ class Flip(GeometricStep):
         rows, columns = (np.tile(np.arange(length), (len(streams), 1)) for length in size)
         return Lines(rows, np.where(random_numbers(streams, 1) % 2, columns[:, ::-1], columns))
 
+
+class RandomCrop(SizedStep):
+    name = "random_crop"
+    is_random = True
+
+    @classmethod
+    def requested(cls, settings, batching):
+        return cls("16x16") if settings.seed == 98 else None
+
+    def sizes(self, sizes):
+        return np.full_like(sizes, 16)
+
+    def move(self, size, streams):
+        starts = (random_numbers(streams, 2) % (np.array(size, np.uint64) - 15)).astype(int)
+        return Lines(*(starts[:, [axis]] + np.arange(16) for axis in (0, 1)))
+
     def for_validation(self):
-        return ()
+        return (Crop(self.size),)
 
 
 @dataclass
@@ -104,14 +122,13 @@ class ZipReader(ImageReader):
         return ZipStorage(path)
 
 
-class Corners(Field):
+class Corners(GeometricField):
     """The top left and bottom right corner of a rectangle, in `X.json` beside `X.png`."""
 
     name, item_name = "corners", "corner"
-    follows_geometry = True
     folder, suffix = "corners", ".json"
 
-    def find(self, listing, images):
+    def find(self, listing, images, options):
         names = [f"{split_suffix(image)[0]}.json" for image in images]
         if not set(names) <= set(listing.names):
             return None
@@ -129,24 +146,32 @@ class Corners(Field):
     def follow(self, values, move):
         return object_column([np.sort(move.points(at, each), 0) for at, each in enumerate(values)])
 
-    def collate(self, samples, pieces, frame):
+    def collate(self, samples, pieces, placement):
         column = np.empty(len(samples), object)
         for positions, values in pieces:
             for at, corners in zip(positions, values, strict=True):
-                column[at] = corners + frame.offsets[at]
+                column[at] = corners + placement.offsets[at]
         return {self.name: column}
 
     def file_content(self, value, key, size):
         return json.dumps(value.tolist()).encode()
 
 
+class Weights(PlainField):
+    name, item_name = "weights", "weight"
+
+    def from_cell(self, cell):
+        return float(cell)
+
+
 @pytest.fixture(autouse=True)
 def registered():
     lists = STEPS, READERS, FIELDS
     before = [list(each) for each in lists]
+    STEPS.insert(STEPS.index(ColOut), RandomCrop)
     STEPS.insert(STEPS.index(ColOut), Flip)
-    READERS.insert(0, ZipReader)
-    FIELDS.append(Corners())
+    READERS.append(ZipReader)
+    FIELDS.extend([Corners(), Weights()])
     yield
     for each, entries in zip(lists, before, strict=True):
         each[:] = entries
@@ -196,6 +221,27 @@ def test_a_new_step_spares_validation_data_and_is_not_inherited():
     colout(f"preview set {FLIP}")
 
 
+def test_a_new_step_says_what_validation_data_gets_and_the_users_own_wins(imgs):
+    colout(f"collate imgs {RANDOM_CROP}")
+    trained, centres = load("batch.pt")["images"], collated("imgs --crop 16")["images"]
+    assert not trained.equal(centres)
+    assert_same(collated("imgs --like batch.pt")["images"], centres)
+    assert_same(collated(f"imgs --like batch.pt {RANDOM_CROP}")["images"], trained)
+    means = [
+        collated(f"imgs {crop} --normalize auto")["meta"]["mean"]
+        for crop in (RANDOM_CROP, "--crop 16")
+    ]
+    assert means[0] == means[1]
+
+
+def test_a_step_whose_move_does_not_give_its_sizes_writes_nothing(imgs, monkeypatch):
+    monkeypatch.setattr(RandomCrop, "sizes", lambda self, sizes: np.full_like(sizes, 17))
+    for command in ("augment --no-colout", "collate"):
+        with pytest.raises(AssertionError, match="gave the size"):
+            colout(f"{command} imgs {RANDOM_CROP} -o out --workers 1")
+        assert not Path("out").exists()
+
+
 def test_a_new_reader_gets_the_layout_and_every_command():
     for split in ("train", "val"):
         for key, pixels in make_images(f"set/{split}/images", 4).items():
@@ -205,6 +251,7 @@ def test_a_new_reader_gets_the_layout_and_every_command():
     folder, packed = as_json("inspect set"), as_json(f"inspect {archive}")
     assert packed["splits"]["val"]["classes"] == {"cat": 2, "dog": 2} and packed["mask_classes"]
     assert packed | {"path": "set"} == folder
+    assert_same(*(collated(f"{each}/val --pad") | {"meta": 0} for each in ("set", archive)))
     for source in ("set", archive):
         colout(f"augment {source} -o from-{source}-out")
         colout(f"preview {source} -o {source}.png")
@@ -263,5 +310,18 @@ def test_a_new_field_reaches_each_kind_of_output(rectangles):
     assert "other inputs" in colout("augment set -o pictures", code=1).stderr
 
 
-def test_coordinates_are_never_written_to_a_table_as_they_were_before_the_steps():
-    assert all(field.folder for field in FIELDS if field.follows_geometry)
+def test_coordinates_are_neither_shared_with_the_source_nor_left_behind(rectangles):
+    dataset = open_dataset("set", ToTensor())
+    dataset[0]["corner"].zero_()
+    assert dataset[0]["corner"].tolist() == [[6, 10], [30, 28]]
+    with pytest.raises(ValueError, match="beside their coordinates"):
+        open_dataset("set", v2.RandomHorizontalFlip())[0]
+
+
+def test_a_plain_field_comes_from_a_table_and_survives_every_hop():
+    save("set/a.png"), save("set/b.png")
+    write("set/metadata.csv", "File name;Weight\na.png;0.5\nb.png;\n")
+    colout("augment set -o pictures")
+    colout("augment pictures --format pt")
+    assert collated("augmented")["weights"] == [0.5, None]
+    assert open_dataset("augmented")[0]["weight"] == 0.5

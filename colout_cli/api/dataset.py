@@ -8,8 +8,9 @@ from typing import Any, Never
 from torch.utils.data import Dataset
 
 from colout_cli.api.keywords import refuse_keywords
-from colout_cli.api.with_masks import transform_with_mask
-from colout_cli.fields import MASKS, fields_of
+from colout_cli.api.with_masks import transform_in_place, transform_with_mask
+from colout_cli.fields import MASKS, fields_of, geometric_fields_of
+from colout_cli.fields.field import GeometricField
 from colout_cli.ops.tensors import as_tensor, from_numpy
 from colout_cli.options import values
 from colout_cli.options.batching import Batching
@@ -34,6 +35,7 @@ class SourceDataset(Dataset[dict[str, Any]]):
         limit = reading.max_image_pixels
         source, self._recipe = resolve(source, Settings(), Batching(), limit, uniform=True)
         self._samples, self._fields = source.samples, fields_of(source.samples)
+        self._has_coordinates = any(f is not MASKS for f in geometric_fields_of(source.samples))
         self.transform, self.classes = transform, list(source.classes)
 
     def __len__(self) -> int:
@@ -46,11 +48,17 @@ class SourceDataset(Dataset[dict[str, Any]]):
         image = from_numpy(recipe.conversion(prepared.block.images[0]).copy(), recipe.dtype)
         item: dict[str, Any] = {"image": image, "index": index, "key": sample.keys[0]}
         for field in self._fields:
-            column = prepared.values(field) if field.follows_geometry else field.column(sample)
+            column = (
+                prepared.values(field)
+                if isinstance(field, GeometricField)
+                else field.column(sample)
+            )
             if column is not None:
                 for key, value in field.item(column[0], self.classes).items():
                     item[key] = as_tensor(value)
-        if self.transform and (mask := item.get(MASKS.item_name)) is not None:
+        if self.transform and self._has_coordinates:  # No transform knows how to move them.
+            item["image"] = transform_in_place(self.transform, image, "coordinates")
+        elif self.transform and (mask := item.get(MASKS.item_name)) is not None:
             item["image"], item[MASKS.item_name] = transform_with_mask(self.transform, image, mask)
         elif self.transform:
             item["image"] = self.transform(image)

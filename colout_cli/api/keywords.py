@@ -19,6 +19,7 @@ INSTEAD_OF_TORCH = {
     "sampler": "write order=; ranks come from torch.distributed, or from rank= and world_size=",
     "batch_sampler": "write batch_size= or max_pixels=, and order=",
     "collate_fn": "write pad=True, or give open_dataset(source) to a DataLoader",
+    "colout": "write p_row=0.15 to run ColOut, and leave it out otherwise",
     "transform": "write resize=, crop=, p_row= and normalize=, or use open_dataset",
 }
 """What to write in BatchLoader for the arguments of torch's loaders, samplers and datasets."""

@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from threadpoolctl import ThreadpoolController
 
-from colout_cli.fields import fields_of
+from colout_cli.fields import geometric_fields_of
 from colout_cli.pipeline.assemble import Assembler, to_device
 from colout_cli.pipeline.plan import Batch, Plan
 from colout_cli.runtime.workers import Workers
@@ -21,7 +21,7 @@ from colout_cli.runtime.workers import Workers
 if TYPE_CHECKING:
     from colout_cli.runtime.shared_pool import SharedMemoryPool
 
-PIXELS_A_TASK = 1 << 20
+PIXELS_PER_TASK = 1 << 20
 MOST_THREADS_WITHOUT_POOL = 2
 
 Batches = Generator[dict[str, Any], None, None]
@@ -50,7 +50,7 @@ class Prefetcher:
                         break
 
     def _in_this_process(self, plan: Plan, assemble: Assembler) -> Batches:
-        together = _batches_a_task(plan, assemble)
+        together = _batches_per_task(plan, assemble)
         parts = [plan.groups[at : at + together] for at in range(0, len(plan), together)]
         tasks = plan.regrouped([np.concatenate(part) for part in parts], assemble.batching)
         pool, device = self._ready_pool(tasks), assemble.recipe.device
@@ -84,13 +84,13 @@ class Prefetcher:
         return self._pool
 
 
-def _batches_a_task(plan: Plan, assemble: Assembler) -> int:
+def _batches_per_task(plan: Plan, assemble: Assembler) -> int:
     """How many batches to make as one: a small one takes more time in Python than in numpy."""
-    has_followers = any(field.follows_geometry for field in fields_of(plan.samples))
+    has_followers = geometric_fields_of(plan.samples)
     if assemble.batching.per == "batch" or assemble.skip_bad or has_followers:
         return 1
     if (plan.sizes == plan.shapes[0]).all() and (plan.shapes == plan.shapes[0]).all():
-        return max(1, PIXELS_A_TASK // int(plan.pixels.max()))
+        return max(1, PIXELS_PER_TASK // int(plan.pixels.max()))
     return 1
 
 

@@ -1,19 +1,24 @@
 """Applying a user's transform to an image that has a mask, so that the two stay aligned."""
 
+import gc
 import re
 import sys
 from collections.abc import Callable, Iterator
+from types import BuiltinFunctionType, FunctionType, MethodType
 from typing import Any
 
 import torch
 
 from colout_cli.api.colout import ColOutTransform, size_of
 
-_MOVES_PIXELS = re.compile(r"Random\w*(Flip|Rotation|Affine|Perspective|Crop)$|Elastic|Augment")
-"""The classes of torchvision's v1, and of its imitators, that can move pixels and keep the size."""
+_MOVES_PIXELS = re.compile(
+    r"Random\w*(Flip|Rotation|Affine|Perspective|Crop)|\w*Elastic\w*"
+    r"|(Auto|Rand|Trivial)Augment\w*|AugMix"
+)
+"""The classes of torchvision, and of its imitators, that can move pixels and keep the size."""
 
-_HOLDERS = ("transforms", "lambd", "func", "__self__")
-"""Where a transform keeps others: in `RandomApply`, `Lambda`, `partial` and a bound method."""
+MOST_PARTS = 1000
+"""A longer list holds data, and is not searched for transforms."""
 
 
 def transform_with_mask(
@@ -31,28 +36,37 @@ def transform_with_mask(
     if v2 and isinstance(transform, v2.Transform):
         image, mask = transform(image, sys.modules["torchvision.tv_tensors"].Mask(mask))
         return image, mask.as_subclass(torch.Tensor)
+    advice = "mask (torchvision's v2 transforms move the mask alike)"
+    return transform_in_place(transform, image, advice), mask
+
+
+def transform_in_place(transform: Callable[..., Any], image: Any, companion: str) -> Any:
+    """Apply a transform that must not move pixels, since the image's `companion` would stay."""
     names = (kind.__name__ for part in _parts(transform, set()) for kind in type(part).__mro__)
-    if not any(map(_MOVES_PIXELS.search, names)):
-        image = transform(image)
-        if size_of(image) in (None, mask.shape):
-            return image, mask
+    culprit = next(filter(_MOVES_PIXELS.fullmatch, names), None)
+    if culprit is None:
+        size, image = size_of(image), transform(image)
+        if size is None or size_of(image) in (None, size):
+            return image
     raise ValueError(
-        f"expected a transform that leaves pixels beside their mask, got {transform!r}; "
-        "torchvision's v2 transforms move the mask alike"
+        f"expected a transform that leaves pixels beside their {companion}, "
+        f"got {culprit or repr(transform)}"
     )
 
 
-def _parts(transform: object, seen: set[int]) -> Iterator[object]:
-    """The transform, and every other one that it holds."""
-    if transform is None or id(transform) in seen:
+def _parts(holder: object, seen: set[int]) -> Iterator[object]:
+    """A transform, and every other one that it holds, directly or in lists and dicts."""
+    is_container = isinstance(holder, list | tuple | dict) and len(holder) <= MOST_PARTS
+    if id(holder) in seen or not (is_container or callable(holder)):
         return
-    seen.add(id(transform))
-    yield transform
-    if isinstance(transform, list | tuple):
-        inner = list(transform)
+    seen.add(id(holder))
+    yield holder
+    if isinstance(holder, MethodType):
+        # An object's other transforms need not be used by this one method.
+        inner = [holder.__self__] if holder.__name__ in ("__call__", "forward") else []
+    elif isinstance(holder, FunctionType | BuiltinFunctionType | type):
+        inner = []  # What these refer to is a whole module.
     else:
-        inner = [getattr(transform, name, None) for name in _HOLDERS]
-        inner += filter(callable, getattr(transform, "__dict__", {}).values())
-        inner += transform.children() if isinstance(transform, torch.nn.Module) else ()
+        inner = gc.get_referents(holder)
     for part in inner:
         yield from _parts(part, seen)

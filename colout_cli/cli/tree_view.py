@@ -18,7 +18,7 @@ MOST_LINES = 48
 class Columns(NamedTuple):
     digits: int
     shows_bytes: bool
-    bins_a_bar: int
+    bins_per_bar: int
 
     def titles(self) -> list[Text]:
         names = ["shape", "dtype", *["bytes"] * self.shows_bytes, "range", "mean", "std", ""]
@@ -30,7 +30,7 @@ class Columns(NamedTuple):
         )
         texts = [shape_text(info.shape), info.dtype, *[in_bytes(info.bytes)] * self.shows_bytes]
         texts += [low if info.min == info.max else f"{low}…{high}", mean, std]
-        bars = sparkline(info.histogram, self.bins_a_bar) if info.min != info.max else Text()
+        bars = sparkline(info.histogram, self.bins_per_bar) if info.min != info.max else Text()
         return [*map(Text, texts), Text.assemble(bars, ("~" * info.histogram_sampled, "dim"))]
 
 

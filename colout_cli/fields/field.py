@@ -1,7 +1,9 @@
-"""What a kind of field can say about itself. The defaults suit one plain value for each sample."""
+"""What a field says about itself. A field subclasses one of the two kinds at the end."""
 
+from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from copy import deepcopy
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
@@ -14,6 +16,7 @@ from colout_cli.ops.arrays import Array, Size
 from colout_cli.ops.moves import Move
 from colout_cli.ops.pad import window
 from colout_cli.options.batching import Batching
+from colout_cli.options.reading import ReadOptions
 from colout_cli.samples.listing import Listing
 from colout_cli.samples.reader import Block
 from colout_cli.samples.table import Samples, object_column
@@ -43,7 +46,7 @@ class Fact(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Frame:
+class Placement:
     """Where each sample lies in a batch."""
 
     size: Size | None
@@ -63,20 +66,17 @@ class Frame:
             whole[which, ..., *place] = parts
 
 
-class Field:
+class Field(ABC):
     """A field's column holds one object for each sample, or None where a sample has no value."""
 
     name: ClassVar[str]
     """Its key in a batch, and the name of its column."""
     item_name: ClassVar[str]
-    """Its key in an item of `open_dataset`, and in the table of an image folder."""
-    follows_geometry: ClassVar[bool] = False
-    """Whether its values change when pixels move. Such a field implements `follow`."""
+    """Its key in an item of `open_dataset`, and its column in a table."""
     may_be_truncated: ClassVar[bool] = True
-    folder: ClassVar[str | None] = None
-    """In an image folder, its values go into files in this folder, or else into the table."""
-    suffix: ClassVar[str] = ""
+    """Whether a value still fits its image once `--truncate` has cut that."""
     has_own_caption_line: ClassVar[bool] = False
+    """Whether its caption is too long to share a line with the image's size."""
 
     def column(self, samples: Samples) -> Array:
         """The field's column, also for a source that does not have the field."""
@@ -93,71 +93,51 @@ class Field:
 
     # Reading a source
 
-    def find(self, listing: Listing, images: list[str]) -> Found | None:
-        """Look for values in files that go with the files `images`."""
+    def find(self, listing: Listing, images: list[str], options: ReadOptions) -> Found | None:
+        """Look for values in the files that go with the files `images`, or that an option names."""
         return None
 
+    @abstractmethod
     def restore(self, saved: Mapping[str, Any], count: int, record: Record) -> Array | None:
         """The column from a shard or batch that `collate` filled. Damage raises `ValueError`."""
-        return object_column(saved[self.name]) if self.name in saved else None
 
     def check(self, samples: Samples, source: Path) -> None:
         """Raise `DataError` if the values cannot go into one output."""
+        return
 
     def for_fingerprint(self, samples: Samples) -> list[Any]:
-        """The lists that tell these values from others."""
+        """Pieces of JSON data that change whenever a value changes."""
         column = samples.fields.get(self.name)
         return [] if column is None else [[np.asarray(value).tolist() for value in column]]
 
-    # Processing
+    # Handing values out
 
-    def values_in(self, block: Block, samples: Samples) -> Array | None:
-        """The values for a block that was just read."""
-        return np.asarray(self.column(samples)[block.positions])
-
-    def follow(self, values: Array, move: Move) -> Array:
-        """The values of a block, after its pixels have made the `move`."""
-        raise NotImplementedError
-
-    # Writing batches
-
-    def bytes_a_pixel(self, samples: Samples, batching: Batching) -> int:
+    def bytes_per_pixel(self, samples: Samples, batching: Batching) -> int:
         """The most bytes that it can add to a batch for each pixel."""
         return 0
 
     def check_padding(self, samples: Samples, batching: Batching) -> None:
         """Raise `DataError` if padding would give the values a wrong meaning."""
+        return
 
-    def collate(self, samples: Samples, pieces: Sequence[Piece], frame: Frame) -> dict[str, Array]:
+    @abstractmethod
+    def collate(
+        self, samples: Samples, pieces: Sequence[Piece], placement: Placement
+    ) -> dict[str, Array]:
         """The entries of a batch. Numbers become a tensor, and a column of objects a list.
 
-        Only a field that follows geometry gets `pieces`. An unreadable sample is in none of them.
+        Only a geometric field gets `pieces`. An unreadable sample is in none of them.
         """
-        return {self.name: self.column(samples).copy()}  # The user may change a batch in place.
-
-    # Handing out single samples
 
     def item(self, value: Any, classes: Sequence[str]) -> dict[str, Any]:
         """The entries of an item of `open_dataset`. Arrays become tensors."""
         return {self.item_name: value}
-
-    def table_cell(self, value: Any, classes: Sequence[str]) -> Any:
-        """The value as JSON holds it in the table of an image folder."""
-        return value
-
-    def file_content(self, value: Any, key: str, size: Size) -> bytes | bytearray:
-        """For a field with a `folder`: the file for the sample `key`, whose image has `size`."""
-        raise NotImplementedError
 
     # Showing
 
     def caption(self, value: Any, classes: Sequence[str]) -> str | None:
         """What a preview writes under the picture."""
         return None
-
-    def drawn_on(self, picture: Array, value: Any) -> Array:
-        """A preview's `H×W×3` picture, with the value marked in it."""
-        return picture
 
     def tally(self, block: Block) -> Mapping[int, int]:
         """Counts that can only be taken from the pixels. Their sums are passed to `facts`."""
@@ -166,3 +146,52 @@ class Field:
     def facts(self, samples: Samples, tally: Counter[int], classes: Sequence[str]) -> list[Fact]:
         """What `inspect` tells. It is asked even if the source does not have the field."""
         return [Fact(self.name, self.name, int(self.is_present(self.column(samples)).sum()))]
+
+
+class PlainField(Field):
+    """One text or number for each sample, which no step changes. Tables have a column for it."""
+
+    @abstractmethod
+    def from_cell(self, cell: str) -> Any:
+        """The value that a cell of a table stands for."""
+
+    def table_cell(self, value: Any, classes: Sequence[str]) -> Any:
+        """The value as JSON holds it in the table of an image folder."""
+        return value
+
+    def restore(self, saved: Mapping[str, Any], count: int, record: Record) -> Array | None:
+        if self.name not in saved:
+            return None
+        if not all(isinstance(value, str | int | float | None) for value in saved[self.name]):
+            raise ValueError
+        return object_column(saved[self.name])
+
+    def collate(
+        self, samples: Samples, pieces: Sequence[Piece], placement: Placement
+    ) -> dict[str, Array]:
+        return {self.name: self.column(samples).copy()}  # The user may change a batch in place.
+
+
+class GeometricField(Field):
+    """A field whose values change when pixels move, such as a mask or coordinates."""
+
+    folder: ClassVar[str]
+    """In an image folder, its files go into this folder, beside `images/`."""
+    suffix: ClassVar[str]
+    """The ending of those files."""
+
+    def values_in(self, block: Block, samples: Samples) -> Array | None:
+        """The values for a block that was just read. They are copies, so steps can change them."""
+        return deepcopy(np.asarray(self.column(samples)[block.positions]))
+
+    @abstractmethod
+    def follow(self, values: Array, move: Move) -> Array:
+        """The values of a block, after its pixels have made the `move`."""
+
+    @abstractmethod
+    def file_content(self, value: Any, key: str, size: Size) -> bytes | bytearray:
+        """Its file for the sample `key`, whose image has `size`."""
+
+    def drawn_on(self, picture: Array, value: Any) -> Array:
+        """A preview's `H×W×3` picture, with the value marked in it."""
+        return picture

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from colout_cli.fields.field import Fact, Field
+from colout_cli.fields.field import Fact, PlainField
 from colout_cli.formats.record import Record
 from colout_cli.formats.tensors.tree import integers_of_shape
 from colout_cli.ops.arrays import Array
@@ -15,7 +15,7 @@ from colout_cli.samples.table import Samples
 NO_LABEL = -1
 
 
-class Labels(Field):
+class Labels(PlainField):
     name, item_name = "labels", "label"
 
     def column(self, samples: Samples) -> Array:
@@ -24,6 +24,9 @@ class Labels(Field):
 
     def is_present(self, column: Array) -> Array:
         return np.asarray(column != NO_LABEL)
+
+    def from_cell(self, cell: str) -> str:
+        return cell  # The layout gives each name its id, once it has seen them all.
 
     def restore(self, saved: Mapping[str, Any], count: int, record: Record) -> Array | None:
         if self.name not in saved:

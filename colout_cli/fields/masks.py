@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from colout_cli.errors import DataError
-from colout_cli.fields.field import Fact, Field, Frame, Piece
+from colout_cli.fields.field import Fact, GeometricField, Piece, Placement
 from colout_cli.formats.images import png
 from colout_cli.formats.record import Record
 from colout_cli.ops.arrays import Array, Size
@@ -27,9 +27,8 @@ HUE_STEP = 0.618034
 """Steps of the golden ratio give neighbouring ids hues that are far apart."""
 
 
-class Masks(Field):
+class Masks(GeometricField):
     name, item_name = "masks", "mask"
-    follows_geometry = True
     folder, suffix = "masks", ".png"
 
     def restore(self, saved: Mapping[str, Any], count: int, record: Record) -> Array | None:
@@ -57,7 +56,7 @@ class Masks(Field):
     def follow(self, values: Array, move: Move) -> Array:
         return move.masks(values)
 
-    def bytes_a_pixel(self, samples: Samples, batching: Batching) -> int:
+    def bytes_per_pixel(self, samples: Samples, batching: Batching) -> int:
         """Headers do not tell whether the ids of a wide mask would fit into a byte."""
         return 8 if samples.wide_masks.any() or not holds("uint8", batching.mask_padding) else 1
 
@@ -69,18 +68,22 @@ class Masks(Field):
                 "Give --mask-pad-value: 0 for background, or a value that your loss ignores.",
             )
 
-    def collate(self, samples: Samples, pieces: Sequence[Piece], frame: Frame) -> dict[str, Array]:
+    def collate(
+        self, samples: Samples, pieces: Sequence[Piece], placement: Placement
+    ) -> dict[str, Array]:
         if not pieces:
             return {}
-        padding, count = frame.batching.mask_padding, len(samples)
+        padding, count = placement.batching.mask_padding, len(samples)
         wide = (masks for _, masks in pieces if masks.dtype != np.uint8)
         ends = [padding, *(end for masks in wide for end in (masks.min(), masks.max()))]
         dtype = np.uint8 if all(holds("uint8", end) for end in ends) else np.int64
         whole = (
-            blank((count, *frame.size), dtype, padding) if frame.size else np.empty(count, object)
+            blank((count, *placement.size), dtype, padding)
+            if placement.size
+            else np.empty(count, object)
         )
         for positions, masks in pieces:
-            frame.paste(whole, positions, masks.astype(dtype, copy=False))
+            placement.paste(whole, positions, masks.astype(dtype, copy=False))
         return {self.name: whole}
 
     def item(self, value: Any, classes: Sequence[str]) -> dict[str, Any]:

@@ -7,21 +7,22 @@ from typing import Any
 import numpy as np
 
 from colout_cli.errors import Unreadable
-from colout_cli.fields.field import Fact, Field, Found
+from colout_cli.fields.field import Fact, Found, PlainField
 from colout_cli.formats.images import split_suffix
 from colout_cli.formats.record import Record
 from colout_cli.formats.tables import decode_text
 from colout_cli.ops.arrays import Array
+from colout_cli.options.reading import ReadOptions
 from colout_cli.samples.listing import Listing
-from colout_cli.samples.table import Samples, object_column
+from colout_cli.samples.table import Samples
 
 
-class Texts(Field):
+class Texts(PlainField):
     name, item_name = "texts", "text"
     may_be_truncated = False  # The text would still name the letters that were cut off.
     has_own_caption_line = True
 
-    def find(self, listing: Listing, images: list[str]) -> Found | None:
+    def find(self, listing: Listing, images: list[str], options: ReadOptions) -> Found | None:
         """`X.txt` or `X.gt.txt` holds the text of `X.png`, `X.bin.png` or `X.nrm.png`."""
         by_stem = {n[:-4]: n for n in listing.names_with_neighbours() if n[-4:].lower() == ".txt"}
         by_stem |= {stem[:-3]: n for stem, n in by_stem.items() if stem[-3:].lower() == ".gt"}
@@ -40,12 +41,13 @@ class Texts(Field):
                     unusable[at] = Unreadable(image, cause, error.fix)
         return Found(column, unusable, "the .txt files beside the images")
 
+    def from_cell(self, cell: str) -> str:
+        return cell
+
     def restore(self, saved: Mapping[str, Any], count: int, record: Record) -> Array | None:
-        if self.name not in saved:
-            return None
-        if not all(isinstance(text, str | None) for text in saved[self.name]):
+        if not all(isinstance(text, str | None) for text in saved.get(self.name, ())):
             raise ValueError
-        return object_column(saved[self.name])
+        return super().restore(saved, count, record)
 
     def for_fingerprint(self, samples: Samples) -> list[Any]:
         return [self.column(samples).tolist()]

@@ -5,7 +5,8 @@ import io
 import json
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache, partial
 from itertools import product
 from pathlib import Path
 from typing import NamedTuple
@@ -32,7 +33,8 @@ class Row(NamedTuple):
     line: int
     file: str
     label: str | None
-    text: str | None
+    cells: tuple[str | None, ...]
+    """The cells of the further columns that were asked for."""
 
 
 def decode_text(data: bytes, name: str) -> str:
@@ -43,19 +45,22 @@ def decode_text(data: bytes, name: str) -> str:
         raise Unreadable(name, "it is not UTF-8 text", "Save it as UTF-8.") from None
 
 
-def decode_table(data: bytes, path: Path) -> list[Row]:
-    """The rows of a table. The suffix of its `path` tells JSON lines from CSV."""
+def decode_table(data: bytes, path: Path, further: Sequence[str] = ()) -> list[Row]:
+    """The file name, the label and the `further` columns of each row.
+
+    The suffix of the `path` tells JSON lines from CSV.
+    """
+    roles = ("file", "label", *further)
     text = decode_text(data, str(path))
     is_json = path.suffix.lower() in (".jsonl", ".ndjson", ".json")
     rows = []
-    for line, cells in _json_records(text, path) if is_json else _csv_records(text, path):
+    for line, cells in (_json_records if is_json else _csv_records)(text, path, roles):
+        more = tuple(map(cells.get, further))
         file, label = (cells.get(role, "").strip() for role in ("file", "label"))
-        if not file and (label or cells.get("text")):
+        if not file and (label or any(more)):
             raise Unreadable(str(path), f"line {line} has no file name", _FIX)
         if file:
-            rows.append(
-                Row(line, file, unicodedata.normalize("NFC", label) or None, cells.get("text"))
-            )
+            rows.append(Row(line, file, unicodedata.normalize("NFC", label) or None, more))
     _check_spellings(rows, path)
     if all(re.fullmatch(r"-?\d+(\.0)?", row.label) for row in rows if row.label):
         # A column of integers with gaps becomes one of floats in pandas.
@@ -83,20 +88,27 @@ def write_table(path: Path, rows: Iterable[dict[str, object]]) -> None:
             )
 
 
-def _columns(names: Iterable[str]) -> dict[str, int]:
-    """The position of each role in a header."""
-    plain = [re.sub(r"[\W_]", "", name.lower()) for name in names]
+def _columns(names: Iterable[str], roles: Sequence[str]) -> dict[str, int]:
+    """The position of each of the `roles` in a header."""
+    plain = list(map(_plain, names))
+    spellings = {role: _SPELLINGS.get(role, _plain(role)).split() for role in roles}
     found = {
-        role: [plain.index(word) for word in words.split() if word in plain]
-        for role, words in _SPELLINGS.items()
+        role: [plain.index(word) for word in words if word in plain]
+        for role, words in spellings.items()
     }
     return {role: positions[0] for role, positions in found.items() if positions}
 
 
-def _csv_records(text: str, path: Path) -> Iterator[tuple[int, dict[str, str]]]:
+def _plain(name: str) -> str:
+    return re.sub(r"[\W_]", "", name.lower())
+
+
+def _csv_records(
+    text: str, path: Path, roles: Sequence[str]
+) -> Iterator[tuple[int, dict[str, str]]]:
     lines = io.StringIO(text).readlines()
-    start, separator, header = _find_header(lines, path)
-    columns = _columns(header)
+    start, separator, header = _find_header(lines, path, roles)
+    columns = _columns(header, roles)
     for at in columns.values():
         if [name.strip().lower() for name in header].count(header[at].strip().lower()) > 1:
             raise Unreadable(str(path), f"it has two columns named {header[at]}", "Rename one.")
@@ -128,12 +140,12 @@ def _csv_records(text: str, path: Path) -> Iterator[tuple[int, dict[str, str]]]:
         ) from None
 
 
-def _find_header(lines: list[str], path: Path) -> tuple[int, str, list[str]]:
+def _find_header(lines: list[str], path: Path, roles: Sequence[str]) -> tuple[int, str, list[str]]:
     """The header's line number, separator and names. Titles may stand above it."""
     for fewest_roles in (2, 1):
         for (number, line), separator in product(enumerate(lines[:_TITLE_LINES], 1), ",;\t"):
             header = next(csv.reader([line[:100_000]], delimiter=separator), [])
-            columns = _columns(header)
+            columns = _columns(header, roles)
             if "file" in columns and len(columns) >= fewest_roles and len(header) > 1:
                 return number, separator, header
     first = next((line.strip()[:80] for line in lines if line.strip()), "")
@@ -144,8 +156,10 @@ def _no_value(constant: str) -> None:
     """pandas and Python write NaN for a missing value."""
 
 
-def _json_records(text: str, path: Path) -> Iterator[tuple[int, dict[str, str]]]:
-    roles: dict[tuple[str, ...], dict[str, int]] = {}
+def _json_records(
+    text: str, path: Path, roles: Sequence[str]
+) -> Iterator[tuple[int, dict[str, str]]]:
+    columns_of = cache(partial(_columns, roles=roles))
     for line, content in enumerate(text.split("\n"), 1):
         if not content.strip():
             continue
@@ -155,9 +169,8 @@ def _json_records(text: str, path: Path) -> Iterator[tuple[int, dict[str, str]]]
             record = None
         if not isinstance(record, dict):
             raise Unreadable(str(path), f"line {line} is not one JSON object", _FIX)
-        if (keys := tuple(record)) not in roles:
-            roles[keys] = _columns(keys)
-        cells = {role: record[keys[at]] for role, at in roles[keys].items()}
+        keys = tuple(record)
+        cells = {role: record[keys[at]] for role, at in columns_of(keys).items()}
         if nested := [role for role, cell in cells.items() if isinstance(cell, list | dict)]:
             raise Unreadable(str(path), f"line {line} has several values as its {nested[0]}", _FIX)
         yield line, {role: str(cell) for role, cell in cells.items() if cell is not None}

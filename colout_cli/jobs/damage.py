@@ -1,8 +1,9 @@
-"""Telling a file that a power cut has damaged from a sound one, which a user may have edited.
+"""Telling a file that a power cut has damaged from an intact one, which a user may have edited.
 
 A power cut leaves files empty, cut off, or with runs of zeros.
 """
 
+import filecmp
 import io
 import json
 import os
@@ -19,9 +20,10 @@ from colout_cli.formats.tensors import (
     load_tensors,
     verify_checksums,
 )
+from colout_cli.formats.tensors.tree import are_equal
 from colout_cli.options.reading import MAX_IMAGE_PIXELS
 
-Verdict = Literal["sound", "damaged", "doubtful"]
+Verdict = Literal["intact", "damaged", "doubtful"]
 """A doubtful file can be read but looks damaged, which `is_damaged_copy` can settle."""
 
 SECTOR = 512
@@ -39,7 +41,7 @@ def content(path: str | Path) -> bytes:
         return b""
 
 
-def is_sound_tensor_file(path: Path) -> bool:
+def is_intact_tensor_file(path: Path) -> bool:
     if not path.exists():
         return False
     with path.open("rb") as file:
@@ -53,7 +55,7 @@ def is_sound_tensor_file(path: Path) -> bool:
     return True
 
 
-def is_sound_table(path: Path) -> bool:
+def is_intact_table(path: Path) -> bool:
     """A slip in an edited table is no reason to lose the edit, so only its end is parsed."""
     data = content(path)
     if (last_line := data.rpartition(b"\n")[2]).startswith(b"{"):
@@ -71,7 +73,7 @@ def check_output_file(path: str) -> Verdict:
     data = content(path)
     if b"\0" in data or not os.path.exists(path):
         return "damaged"
-    return "sound" if data else "doubtful"
+    return "intact" if data else "doubtful"
 
 
 def check_image(path: str) -> Verdict:
@@ -80,14 +82,14 @@ def check_image(path: str) -> Verdict:
     if not data:
         return "damaged"
     if is_png and png.has_right_checksums(data):
-        return "sound"
+        return "intact"
     try:
         height, width = decode_header(io.BytesIO(data), path).size
         if height * width <= MAX_IMAGE_PIXELS:
             decode_image(data, path)
     except Unreadable:
         return "damaged"
-    return "doubtful" if is_png or _ZEROS in data else "sound"
+    return "doubtful" if is_png or _ZEROS in data else "intact"
 
 
 def is_damaged_copy(found: bytes, made: bytes) -> bool:
@@ -108,6 +110,18 @@ def is_damaged_copy(found: bytes, made: bytes) -> bool:
     rest = found[len(found) - changed[::-1].argmax() :].lstrip(b"\0")
     end = len(found) - len(rest) if rest else 0
     return -start % SECTOR <= _ZEROS_BY_CHANCE and end % SECTOR <= _ZEROS_BY_CHANCE
+
+
+def has_same_content(one: Path, other: Path) -> bool:
+    """Two releases can save equal tensors in different bytes, so those are compared by value."""
+    if filecmp.cmp(one, other, shallow=False):
+        return True
+    if one.suffix != ".pt":
+        return False
+    try:
+        return are_equal(*(load_tensors(path, keep=False).tree for path in (one, other)))
+    except Unreadable:
+        return False
 
 
 def is_remnant(damaged: Path, made: Path) -> bool:

@@ -18,7 +18,7 @@ from colout_cli.version import __version__
 ROUNDS = 3
 LONGEST_WAIT_SECONDS = 120
 MOST_BYTES = 100_000_000
-SLOWEST_BYTES_A_SECOND = 1000
+SLOWEST_BYTES_PER_SECOND = 1000
 
 
 class _Failure(Exception):
@@ -93,7 +93,10 @@ class Mirrors:
                     self.progress.advance(len(chunk))
                     if len(data) > MOST_BYTES:
                         raise _Failure(f"it sent over {in_bytes(MOST_BYTES)}")
-                    if time.monotonic() - start > self.timeout + len(data) / SLOWEST_BYTES_A_SECOND:
+                    if (
+                        time.monotonic() - start
+                        > self.timeout + len(data) / SLOWEST_BYTES_PER_SECOND
+                    ):
                         raise TimeoutError
         except HTTPError as error:
             if wait := _retry_seconds(error.headers.get("Retry-After", "")):

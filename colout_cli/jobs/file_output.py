@@ -24,11 +24,11 @@ class FileOutput:
     fingerprint: Fingerprint
     read_record: Callable[[Path], Record | None]
     """It gives None for a file that has no record, or is too damaged to tell."""
-    is_sound: Callable[[Path], bool]
+    is_intact: Callable[[Path], bool]
 
     def existing(self) -> Existing:
         path, record = self.job.output, self._own_record()
-        if record and not self.job.run.overwrite and self.is_sound(path):
+        if record and not self.job.run.overwrite and self.is_intact(path):
             return Existing(record, {path.name}, path.stat().st_size)
         return Existing()
 
@@ -66,7 +66,7 @@ class FileOutput:
                 self.fingerprint.require(path, record.fingerprint)
             return record
         with path.open("rb") as file:
-            if file.read(2) not in _OWN_STARTS or self.is_sound(path):
+            if file.read(2) not in _OWN_STARTS or self.is_intact(path):
                 raise self._not_ours()
         return None
 

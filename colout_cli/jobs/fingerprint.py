@@ -12,7 +12,7 @@ import xxhash
 from colout_cli.errors import DataError
 from colout_cli.fields import FIELDS
 from colout_cli.formats.record import StoredFingerprint, as_plain
-from colout_cli.options.batching import DEFAULT_MASK_PAD_VALUE, PADDING_OPTIONS, Batching
+from colout_cli.options.batching import PADDING_OPTIONS, Batching
 from colout_cli.options.reading import ReadOptions
 from colout_cli.options.settings import Settings
 from colout_cli.options.values import flag
@@ -39,11 +39,12 @@ class OutputOptions:
 def batching_options(
     batching: Batching, plan: Plan, more: Mapping[str, object] | None = None
 ) -> OutputOptions:
+    usual = Batching()
     defaults = {
-        "pad_side": "end",
-        "pad_value": 0,
+        "pad_side": usual.padding_side,
+        "pad_value": usual.image_padding,
         "pad_multiple": 1,
-        "mask_pad_value": DEFAULT_MASK_PAD_VALUE,
+        "mask_pad_value": usual.mask_padding,
         "order": plan.default_order,
     }
     return OutputOptions({**asdict(batching), **(more or {})}, defaults)
@@ -74,7 +75,7 @@ class Fingerprint:
             "no_colout": None,
             "like": settings.like and _inherited(recipe),
         }
-        chosen |= {"tensor": reading.tensor, "layout": reading.layout, **options.given}
+        chosen |= {**_how_read(reading), **options.given}
         given = {
             k: value for k, value in chosen.items() if value is not None and value is not False
         }
@@ -131,8 +132,14 @@ class Fingerprint:
         return {k: value for k, value in options.items() if value not in (None, defaults.get(k))}
 
 
+def _how_read(reading: ReadOptions) -> dict[str, Any]:
+    """The reading options, without the limit and without paths, whose files count as inputs."""
+    given = asdict(reading) | {"max_image_pixels": None}
+    return {name: value for name, value in given.items() if not isinstance(value, Path)}
+
+
 def _inherited(recipe: Recipe) -> str:
-    """`--like` counts by the steps that it led to, and not by the path of its model."""
+    """`--like` counts by the steps that it led to, and not by the path that was given."""
     # Fingerprints of version 0.1.0 have the truncation only among their options.
     entries = [step.entry() for step in recipe.steps if not isinstance(step, Truncate)]
     return _digest([entries, recipe.bands, recipe.dtype])

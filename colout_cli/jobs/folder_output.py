@@ -1,6 +1,5 @@
 """An output that is a folder with a manifest: resuming it, mending it and replacing it."""
 
-import filecmp
 import os
 import re
 import shutil
@@ -17,11 +16,13 @@ from colout_cli.formats.images.png import PREVIEW
 from colout_cli.formats.manifest import MANIFEST, LostManifest, Manifest
 from colout_cli.formats.record import Record
 from colout_cli.formats.storage import lies_in
+from colout_cli.jobs.damage import has_same_content
 from colout_cli.jobs.fingerprint import Fingerprint
 from colout_cli.jobs.guards import ELSEWHERE, busy, exclusive
 from colout_cli.jobs.job import Job
 from colout_cli.jobs.produce import Existing, Outcome
 from colout_cli.samples.listing import Walk
+from colout_cli.sources.origins import origins_of
 
 STAGING = ".colout-next"
 """Where a replacement grows, inside the output, until it is whole."""
@@ -45,7 +46,7 @@ class _Work:
     found: _Manifests
     folder: Path
     """Where it writes: the output itself, or the staging folder in it."""
-    sound: set[str]
+    intact: set[str]
     """The files there that it keeps."""
     finished: Manifest | None = None
     """The manifest, if there is nothing to do."""
@@ -56,7 +57,7 @@ class FolderOutput:
     job: Job
     fingerprint: Fingerprint
     files: list[str]
-    find_sound: Callable[[Path], set[str]]
+    find_intact: Callable[[Path], set[str]]
     """It tells which of the files are in a folder, and undamaged."""
     class_folders: dict[str, int] = field(default_factory=dict)
 
@@ -74,13 +75,13 @@ class FolderOutput:
 
     def existing(self) -> Existing:
         work = self._work
-        sound = set(work.finished.files) if work.finished else work.sound
-        size = sum(os.path.getsize(f"{work.folder}/{name}") for name in sound)
+        intact = set(work.finished.files) if work.finished else work.intact
+        size = sum(os.path.getsize(f"{work.folder}/{name}") for name in intact)
         if work.finished:
-            return Existing(work.finished.record, sound, size)
+            return Existing(work.finished.record, intact, size)
         is_resumed = work.found.old and work.folder == self.path
-        due = (name for name in self.files if name not in sound) if is_resumed else ()
-        return Existing(None, sound, size, [n for n in due if os.path.exists(f"{self.path}/{n}")])
+        due = (name for name in self.files if name not in intact) if is_resumed else ()
+        return Existing(None, intact, size, [n for n in due if os.path.exists(f"{self.path}/{n}")])
 
     def tidy(self) -> None:
         if any(
@@ -99,7 +100,7 @@ class FolderOutput:
             fingerprint=self.fingerprint.stored,
             folders=self.class_folders,
             inside_source=self.inside_source,
-            origins=self.job.source.origins_for(self.path),
+            origins=origins_of(self.job.source, self.path),
             files=self.files,
         )
         try:
@@ -144,17 +145,17 @@ class FolderOutput:
             self.fingerprint.require(self.path, old.fingerprint)
         work = _Work(found, self.path / STAGING, set())
         if old and self._continues(old) and (old.complete or not (staged and staged.complete)):
-            work = _Work(found, self.path, self._sound_in(self.path))
-            if old.complete and work.sound.issuperset(old.files):
+            work = _Work(found, self.path, self._intact_in(self.path))
+            if old.complete and work.intact.issuperset(old.files):
                 return replace(work, finished=old)
         elif staged:
-            work = replace(work, sound=self._sound_in(work.folder))
+            work = replace(work, intact=self._intact_in(work.folder))
         self._check_names(old.files if old else self.files)
         return work
 
-    def _sound_in(self, folder: Path) -> set[str]:
+    def _intact_in(self, folder: Path) -> set[str]:
         self.job.workers.require(folder)
-        return self.find_sound(folder.absolute())
+        return self.find_intact(folder.absolute())
 
     def _find(self) -> _Manifests:
         staged = None
@@ -209,9 +210,9 @@ class FolderOutput:
 
     def _check_equal(self, files: list[str]) -> None:
         """Without a manifest, only the files can show that this same command made them."""
-        sound, staging = self._sound_in(self.path), self.path / STAGING
+        intact, staging = self._intact_in(self.path), self.path / STAGING
         for name in files:
-            if name in sound and not filecmp.cmp(self.path / name, staging / name, shallow=False):
+            if name in intact and not has_same_content(self.path / name, staging / name):
                 shutil.rmtree(staging, ignore_errors=True)
                 raise DataError(
                     f"{self.path / MANIFEST} is damaged, and {name} is not what this command "

@@ -5,8 +5,8 @@ import re
 import numpy as np
 
 from colout_cli.errors import DataError
-from colout_cli.fields import LABELS, fields_of
-from colout_cli.fields.field import Field
+from colout_cli.fields import LABELS, geometric_fields_of
+from colout_cli.fields.field import GeometricField
 from colout_cli.fields.labels import NO_LABEL
 from colout_cli.formats.images import ENCODINGS, split_suffix
 from colout_cli.layout.masks import IMAGES_FOLDER
@@ -59,7 +59,7 @@ def class_folders(source: Source) -> dict[str, int]:
 def image_paths(source: Source, samples: Samples, encodings: Array) -> Array:
     """A path for every sample, in the source's tree, and no two alike."""
     names = samples.output_keys() if source.keys_are_paths else _in_class_folders(source, samples)
-    has_field_files = any(field.folder and field.is_in(samples) for field in fields_of(samples))
+    has_field_files = any(field.is_in(samples) for field in geometric_fields_of(samples))
     if has_field_files and not source.has_images_folder:
         names = list(map(_under_images, names, samples.splits))
 
@@ -92,16 +92,16 @@ def image_paths(source: Source, samples: Samples, encodings: Array) -> Array:
 def files_of(samples: Samples, images: Array) -> list[list[str]]:
     """For each sample, the path of its image and then those of its fields' files."""
     files = [[image] for image in images.tolist()]
-    for field in fields_of(samples):
-        for at in field.is_present(field.column(samples)).nonzero()[0] if field.folder else ():
+    for field in geometric_fields_of(samples):
+        for at in field.is_present(field.column(samples)).nonzero()[0]:
             files[at].append(field_path(field, images[at]))
     return files
 
 
-def field_path(field: Field, image: str) -> str:
+def field_path(field: GeometricField, image: str) -> str:
     """`masks/a.png` for `images/a.jpg`."""
     parts = split_suffix(image)[0].split("/")
-    parts[[part.lower() for part in parts].index(IMAGES_FOLDER)] = str(field.folder)
+    parts[[part.lower() for part in parts].index(IMAGES_FOLDER)] = field.folder
     return "/".join(parts) + field.suffix
 
 

@@ -9,13 +9,14 @@ from pathlib import Path
 import numpy as np
 
 from colout_cli.fields import LABELS, fields_of
+from colout_cli.fields.field import PlainField
 from colout_cli.formats.record import Record
 from colout_cli.formats.tables import write_table
-from colout_cli.jobs.damage import is_sound_table
+from colout_cli.jobs.damage import is_intact_table
 from colout_cli.jobs.fingerprint import DEFAULT_QUALITY, OutputOptions
 from colout_cli.jobs.folder_output import FolderOutput
 from colout_cli.jobs.image_names import choose_encodings, class_folders, files_of, image_paths
-from colout_cli.jobs.image_tasks import ImageTask, sound_files, write_images
+from colout_cli.jobs.image_tasks import ImageTask, intact_files, write_images
 from colout_cli.jobs.job import Job
 from colout_cli.jobs.produce import Destination, Product, Written
 from colout_cli.jobs.summary import Planned
@@ -26,7 +27,7 @@ from colout_cli.pipeline.record import record_for
 from colout_cli.steps.channels import Channels
 
 TABLE = "metadata.jsonl"
-WORK_BYTES_A_VALUE = 8
+WORK_BYTES_PER_VALUE = 8
 """Room for an image as decoded, cut and encoded."""
 
 
@@ -56,7 +57,7 @@ class ImageProduct(Product):
         self.table_fields = [
             field
             for field in fields_of(samples)
-            if not field.folder
+            if isinstance(field, PlainField)
             and (not labels_are_folders if field is LABELS else field.is_in(samples))
         ]
         self.files = list(chain.from_iterable(files_of(samples, self.paths)))
@@ -64,7 +65,8 @@ class ImageProduct(Product):
 
         # Compression cannot be known beforehand, so this goes by the source's own.
         pixels, before = (s.prod(axis=1, dtype=float).sum() for s in (sizes, source.samples.sizes))
-        spares_some = recipe.is_random and not is_for_training(samples.splits).all()
+        has_other_splits = not is_for_training(samples.splits).all()
+        train_only = recipe.random_steps if has_other_splits else []
         self.planned = Planned(
             "images",
             recipe,
@@ -72,7 +74,7 @@ class ImageProduct(Product):
             sizes,
             files=len(self.files),
             bytes=int(source.file_bytes * (pixels / before)),
-            notes=["ColOut cuts only the train split; the others keep every line"] * spares_some,
+            notes=[f"Only the train split gets {step.in_words()}" for step in train_only],
         )
 
     def destination(self) -> Destination:
@@ -83,48 +85,51 @@ class ImageProduct(Product):
         )
         job, fingerprint = self.job, self.job.fingerprint(self.recipe, options)
         return FolderOutput(
-            job, fingerprint, self.files, self._find_sound, class_folders(job.source)
+            job, fingerprint, self.files, self._find_intact, class_folders(job.source)
         )
 
     def record(self) -> Record:
         record = record_for("images", self.job.source, self.recipe)
         return replace(record, channels=self.recipe.most_bands(self.samples))
 
-    def write(self, path: Path, sound: set[str], record: Record) -> Iterator[Written]:
+    def write(self, path: Path, intact: set[str], record: Record) -> Iterator[Written]:
         workers = self.job.workers
         if self.recipe.needs_torch:
             self.job.load_torch()
         workers.progress.start("Writing", len(self.samples))
         write = partial(write_images, str(path), self.job.run.skip_bad)
         absent = set()
-        for result in workers.map(write, self._tasks(sound), self._task_bytes):
+        for result in workers.map(write, self._tasks(intact), self._task_bytes):
             absent.update(result.absent)
             yield result
-        if self.table_fields and TABLE not in sound:
+        if self.table_fields and TABLE not in intact:
             write_table(path / TABLE, self._table_rows(absent))
             yield Written((path / TABLE).stat().st_size, [], [])
 
-    def _find_sound(self, folder: Path) -> set[str]:
+    def _find_intact(self, folder: Path) -> set[str]:
         workers = self.job.workers
         workers.progress.start("Checking", len(self.samples))
-        found = workers.map(partial(sound_files, str(folder)), self._tasks(set()), self._task_bytes)
-        table = [TABLE] if self.table_fields and is_sound_table(folder / TABLE) else []
+        found = workers.map(
+            partial(intact_files, str(folder)), self._tasks(set()), self._task_bytes
+        )
+        table = [TABLE] if self.table_fields and is_intact_table(folder / TABLE) else []
         return set(chain(*found, table))
 
     @property
     def _task_bytes(self) -> int:
         largest = (self.samples.sizes.prod(axis=1) * self.samples.bands).max()
-        return int(largest) * WORK_BYTES_A_VALUE
+        return int(largest) * WORK_BYTES_PER_VALUE
 
-    def _tasks(self, sound: set[str]) -> Iterator[ImageTask]:
+    def _tasks(self, intact: set[str]) -> Iterator[ImageTask]:
         copied, quality = self.unchanged & (self.quality is None), self.quality or DEFAULT_QUALITY
         for positions, recipe in self.recipes:
             samples = self.samples if len(self.recipes) == 1 else self.samples[positions]
             for span in samples.task_spans():
                 at, part = positions[span], samples[span]
                 paths = self.paths[at]
-                kept = sound.intersection(chain(*files_of(part, paths)) if sound else ())
-                yield ImageTask(part, paths, self.encodings[at], copied[at], recipe, quality, kept)
+                kept = intact.intersection(chain(*files_of(part, paths)) if intact else ())
+                sizes, encodings = self.planned.sizes[at], self.encodings[at]
+                yield ImageTask(part, sizes, paths, encodings, copied[at], recipe, quality, kept)
 
     def _table_rows(self, absent: set[str]) -> Iterator[dict[str, object]]:
         classes, fields = self.job.source.classes, self.table_fields

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from colout_cli.errors import Unreadable
-from colout_cli.fields import fields_of
+from colout_cli.fields import geometric_fields_of
 from colout_cli.formats.atomic import writing
 from colout_cli.formats.images import encode
 from colout_cli.formats.record import skipped_entries
@@ -23,6 +23,8 @@ from colout_cli.samples.table import Samples
 @dataclass(frozen=True)
 class ImageTask:
     samples: Samples
+    sizes: Array
+    """As they are planned, after all steps."""
     paths: Array
     encodings: Array
     may_copy: Array
@@ -57,7 +59,7 @@ def write_images(folder: str, skip_bad: bool, task: ImageTask) -> Written:
     return Written(size, skipped_entries(skipped), list(due), copies)
 
 
-def sound_files(folder: str, task: ImageTask) -> set[str]:
+def intact_files(folder: str, task: ImageTask) -> set[str]:
     """The task's files that are there and undamaged. A doubtful one is made again, to compare."""
     verdicts = {
         name: check_output_file(f"{folder}/{name}") for names in task.files() for name in names
@@ -78,16 +80,13 @@ def _make(task: ImageTask, wanted: set[str], skipped: list[Unreadable] | None) -
     """The content of each `wanted` file whose sample can be read."""
     positions = np.flatnonzero([not wanted.isdisjoint(names) for names in task.files()])
     samples = task.samples[positions]
-    file_fields = [field for field in fields_of(samples) if field.folder]
+    file_fields = geometric_fields_of(samples)
     for prepared in prepare_samples(samples, task.recipe, skipped):
         block, images = prepared.block, prepared.converted(task.recipe)
         at_in_task = positions[block.positions].tolist()
+        prepared.check_size(task.sizes[at_in_task[0]])
         for field in file_fields:
-            values = (
-                prepared.values(field)
-                if field.follows_geometry
-                else field.column(samples)[block.positions]
-            )
+            values = prepared.values(field)
             for at, value in zip(at_in_task, () if values is None else values, strict=False):
                 if value is not None and (name := field_path(field, task.paths[at])) in wanted:
                     size = images.shape[2], images.shape[3]

@@ -41,12 +41,12 @@ class _Preview(Product):
         self.planned = Planned("preview", recipe, samples, sizes, files=1, bytes=0)
 
     def destination(self) -> Destination:
-        return FileOutput(self.job, self.fingerprint, self._stored_record, _is_sound)
+        return FileOutput(self.job, self.fingerprint, self._stored_record, _is_intact)
 
     def record(self) -> Record:
         return record_for("preview", self.job.source, self.planned.recipe)
 
-    def write(self, path: Path, sound: set[str], record: Record) -> Iterable[Written]:
+    def write(self, path: Path, intact: set[str], record: Record) -> Iterable[Written]:
         source, planned = self.job.source, self.planned
         skipped: list[Unreadable] = []
         on_error = skipped if self.job.run.skip_bad else None
@@ -66,5 +66,5 @@ class _Preview(Product):
         return None
 
 
-def _is_sound(path: Path) -> bool:
-    return check_image(str(path)) == "sound"
+def _is_intact(path: Path) -> bool:
+    return check_image(str(path)) == "intact"

@@ -39,9 +39,9 @@ class Existing:
 
     finished: Record | None = None
     """The output's record, if there is nothing left to do."""
-    sound: set[str] = field(default_factory=set)
+    intact: set[str] = field(default_factory=set)
     """The files that stay as they are."""
-    sound_bytes: int = 0
+    intact_bytes: int = 0
     damaged: list[str] = field(default_factory=list)
     """The files that are there, and are written again."""
 
@@ -77,8 +77,8 @@ class Product(ABC):
         return
 
     @abstractmethod
-    def write(self, path: Path, sound: set[str], record: Record) -> Iterable[Written]:
-        """Write into the folder or file `path`, and leave the `sound` files as they are."""
+    def write(self, path: Path, intact: set[str], record: Record) -> Iterable[Written]:
+        """Write into the folder or file `path`, and leave the `intact` files as they are."""
 
 
 def produce(product: Product) -> Summary:
@@ -88,9 +88,9 @@ def produce(product: Product) -> Summary:
         if not job.run.dry_run:
             destination.tidy()
         summary = summarize(job, planned, existing.finished, "up to date")
-        return replace(summary, files=len(existing.sound), bytes=existing.sound_bytes)
+        return replace(summary, files=len(existing.intact), bytes=existing.intact_bytes)
 
-    check_disk(job.output, planned.bytes * (1 - len(existing.sound) / planned.files))
+    check_disk(job.output, planned.bytes * (1 - len(existing.intact) / planned.files))
     if job.run.dry_run:
         summary = summarize(job, planned, product.record(), "dry run")
     else:
@@ -100,14 +100,14 @@ def produce(product: Product) -> Summary:
         summary = replace(
             summarize(job, planned, outcome.record, "written"),
             files=planned.files - len(outcome.absent),
-            bytes=existing.sound_bytes + outcome.bytes,
+            bytes=existing.intact_bytes + outcome.bytes,
             unchanged=outcome.unchanged,
         )
-    return replace(summary, reused=len(existing.sound), mended=existing.damaged)
+    return replace(summary, reused=len(existing.intact), mended=existing.damaged)
 
 
 def _fill(product: Product, path: Path, existing: Existing, record: Record) -> Outcome:
-    results = list(product.write(path, existing.sound, record))
+    results = list(product.write(path, existing.intact, record))
     failures = (entry for result in results for entry in result.skipped)
     skipped = skipped_entries([*product.job.source.unreadable, *failures])
     if skipped and not len(product.planned.samples.without_files(e.key for e in skipped)):

@@ -96,7 +96,9 @@ def summarize(job: Job, planned: Planned, record: Record, status: Status) -> Sum
         kind=planned.kind,
         status=status,
         read=len(found) + len(skipped),
-        unreadable_files=0 if source.keys_are_paths else len(skipped),
+        unreadable_files=len({e.key for e in skipped}.difference(source.samples.keys))
+        if skipped
+        else 0,
         copies=int((offered.copies > 0).sum()),
         samples=len(written),
         files=planned.files,
@@ -122,6 +124,6 @@ def _notes_on_steps(planned: Planned) -> list[str]:
     recipe, notes = planned.recipe, []
     if recipe.channels not in (None, "rgba") and (count := int(planned.samples.alpha.sum())):
         notes.append(f"{counted(count, 'image')} with alpha composited on white")
-    if not recipe.is_random and (recipe.copies > 1 or planned.shares_draws):
+    if not recipe.random_steps and (recipe.copies > 1 or planned.shares_draws):
         notes.append("No ColOut ran, so no samples or copies were cut: give --p-row")
     return notes

@@ -12,7 +12,7 @@ import numpy as np
 from colout_cli.errors import Unreadable
 from colout_cli.formats.record import OutputKind, Record, record_in, skipped_entries
 from colout_cli.formats.tensors import load_tensors, save_tensors
-from colout_cli.jobs.damage import is_sound_tensor_file
+from colout_cli.jobs.damage import is_intact_tensor_file
 from colout_cli.jobs.file_output import FileOutput
 from colout_cli.jobs.fingerprint import Fingerprint, batching_options
 from colout_cli.jobs.folder_output import FolderOutput
@@ -25,6 +25,7 @@ from colout_cli.pipeline.plan import Batch, Plan
 from colout_cli.pipeline.recipe import Recipe
 from colout_cli.pipeline.record import record_for
 from colout_cli.runtime.workers import Workers
+from colout_cli.sources.origins import origins_of
 
 if TYPE_CHECKING:
     from colout_cli.pipeline.assemble import Assembler
@@ -36,7 +37,7 @@ FILE_NAMES = {"shards": "shard-{:05}.pt", "batches": "batch-{:05}.pt"}
 class _Task:
     path: Path
     batch: Batch
-    is_sound: bool
+    is_intact: bool
 
     def __len__(self) -> int:
         return len(self.batch)
@@ -76,8 +77,8 @@ class TensorProduct(Product):
 
     def destination(self) -> Destination:
         if self.kind == "batch":
-            return FileOutput(self.job, self._fingerprint, _stored_record, is_sound_tensor_file)
-        return FolderOutput(self.job, self._fingerprint, self._file_names, self._find_sound)
+            return FileOutput(self.job, self._fingerprint, _stored_record, is_intact_tensor_file)
+        return FolderOutput(self.job, self._fingerprint, self._file_names, self._find_intact)
 
     def record(self) -> Record:
         return record_for(self.kind, self.job.source, self.recipe, self.batching)
@@ -87,18 +88,18 @@ class TensorProduct(Product):
         job.load_torch()
         self.recipe = measured(self.recipe, job.source.samples, job.workers, job.run.skip_bad)
 
-    def write(self, path: Path, sound: set[str], record: Record) -> Iterable[Written]:
+    def write(self, path: Path, intact: set[str], record: Record) -> Iterable[Written]:
         from colout_cli.pipeline.assemble import Assembler
 
         job, workers = self.job, self.job.workers
         if self.kind == "batch":  # It has no manifest, so its record holds what that would.
-            paths, origins = [path], job.source.origins_for(job.output)
+            paths, origins = [path], origins_of(job.source, job.output)
             skipped, fingerprint = skipped_entries(job.source.unreadable), self._fingerprint.stored
             record = replace(record, skipped=skipped, fingerprint=fingerprint, origins=origins)
         else:
             paths = [path / name for name in self._file_names]
         tasks = (
-            _Task(p, batch, p.name in sound) for p, batch in zip(paths, self.plan, strict=True)
+            _Task(p, batch, p.name in intact) for p, batch in zip(paths, self.plan, strict=True)
         )
         workers.progress.start("Writing", len(self.planned.samples))
         write = partial(_write, Assembler.of(self.recipe, self.batching, record, job.run.skip_bad))
@@ -116,21 +117,21 @@ class TensorProduct(Product):
     def _file_names(self) -> list[str]:
         return list(map(FILE_NAMES[self.kind].format, range(len(self.plan))))
 
-    def _find_sound(self, folder: Path) -> set[str]:
+    def _find_intact(self, folder: Path) -> set[str]:
         workers, names = self.job.workers, self._file_names
         workers.progress.start("Checking", len(names), "files")
-        verdicts = workers.map(_are_sound, ([folder / name] for name in names))
-        return {name for name, is_sound in zip(names, verdicts, strict=True) if is_sound}
+        verdicts = workers.map(_are_intact, ([folder / name] for name in names))
+        return {name for name, is_intact in zip(names, verdicts, strict=True) if is_intact}
 
 
-def _are_sound(paths: list[Path]) -> bool:
-    return all(map(is_sound_tensor_file, paths))
+def _are_intact(paths: list[Path]) -> bool:
+    return all(map(is_intact_tensor_file, paths))
 
 
 def _write(assemble: "Assembler", threads: Workers | None, task: _Task) -> Written:
     from colout_cli.pipeline.assemble import skipped_in, to_device
 
-    if task.is_sound:
+    if task.is_intact:
         record = _stored_record(task.path)
         return Written(0, record.skipped if record else [], [])
     content = to_device(assemble(task.batch, threads), "cpu")

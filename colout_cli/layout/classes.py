@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
@@ -10,7 +10,7 @@ import numpy as np
 
 from colout_cli.fields.labels import NO_LABEL, class_name
 from colout_cli.formats.manifest import Manifest
-from colout_cli.layout.masks import IMAGES_FOLDER, MASKS_FOLDER
+from colout_cli.layout.masks import IMAGES_FOLDER, has_images_role
 from colout_cli.layout.origins import derived_folders
 from colout_cli.layout.splits import NO_SPLIT, holds_data, split_in_name
 from colout_cli.ops.arrays import Array
@@ -23,6 +23,9 @@ MOST_NAMED_IDS = 100_000
 
 LabelledBy = Literal["folders", "names", "ids"]
 """Class folders, or the names or plain integers that a table or a tensor file holds."""
+
+STORED = "the files themselves"
+"""The reason for any field that the data files hold."""
 
 _PLAIN_INTEGER = re.compile(r"0|-1|[1-9][0-9]{0,17}")
 
@@ -38,14 +41,23 @@ class Labelling:
 
 
 def label_by_folders(
-    listing: Listing, reader: Reader, folders: Sequence[str | None], siblings: Sequence[Path]
+    listing: Listing,
+    reader: Reader,
+    folders: Sequence[str | None],
+    siblings: Sequence[Path],
+    options: ReadOptions,
 ) -> Labelling | None:
     """An id for each of the `folders`, as `ImageFolder` gives them for all the splits together."""
     if not (present := sorted(filter(None, set(folders)))):
         return None
     known = recorded_classes(listing)
     ids = _recorded_folders(listing, known, siblings)
-    others = {name for split in siblings for name in _classes_of_split(split, reader, known)}
+    others = {
+        folder.name
+        for split in siblings
+        for folder in _class_folders_of(split, listing, reader, known)
+        if folder.name not in present and _is_class(folder, reader, options)
+    }
     new = sorted({*present, *others} - set(ids))
     ids |= {folder: label for label, folder in enumerate(new, len(known))}
     labels = np.array([ids[folder] if folder else NO_LABEL for folder in folders])
@@ -66,20 +78,20 @@ def label_by_stored(
     labelled = [each for each in stored if each.classes or each.ids.max() > NO_LABEL]
     if not labelled:
         return None
-    first, reason = labelled[0].classes, "the files themselves"
+    first = labelled[0].classes
     more = set(_words_of_other_splits(listing, reader, files[0], stored[0], options))
     if all(each.classes == first for each in labelled) and more <= set(first):
         ids = np.concatenate([each.ids for each in stored])
         classes = first or numbered_classes(int(ids.max()))
         is_numbered = classes == numbered_classes(len(classes) - 1)
-        return Labelling(ids, classes, "ids" if is_numbered else "names", reason)
+        return Labelling(ids, classes, "ids" if is_numbered else "names", STORED)
     names = [
         None if label == NO_LABEL else class_name(each.classes, label)
         for each in stored
         for label in each.ids.tolist()
     ]
     among = {name for each in stored for name in each.classes} | set(filter(None, names))
-    return label_by_names(names, among | more, f"{reason}, matched by name")
+    return label_by_names(names, among | more, f"{STORED}, matched by name")
 
 
 def label_by_names(
@@ -121,26 +133,33 @@ def _recorded_folders(
     return ids
 
 
-def _classes_of_split(split: Path, reader: Reader, known: list[str]) -> list[str]:
+def _class_folders_of(
+    split: Path, listing: Listing, reader: Reader, known: list[str]
+) -> list[Path]:
     if known and Manifest.read(split, reader.storage):
         return []  # The two splits are separate outputs, and each has its own classes.
-    names = _data_folders(split, reader)
-    spelled = {name.lower(): name for name in names}
-    if IMAGES_FOLDER in spelled and (MASKS_FOLDER in spelled or len(spelled) == 1):
-        return _data_folders(split / spelled[IMAGES_FOLDER], reader)
-    return names
+    folders = _data_folders(split, listing, reader)
+    by_name = {folder.name.lower(): folder for folder in folders}
+    if has_images_role(by_name, is_at_top=True):
+        return _data_folders(by_name[IMAGES_FOLDER], listing, reader)
+    return folders
 
 
-def _data_folders(folder: Path, reader: Reader) -> list[str]:
+def _is_class(folder: Path, reader: Reader, options: ReadOptions) -> bool:
+    names = filter(reader.is_data_file, Walk(folder, reader.storage))
+    return any(reader.makes_a_class(folder / name, options) for name in names)
+
+
+def _data_folders(folder: Path, listing: Listing, reader: Reader) -> list[Path]:
     """The folders in it that hold data, except for outputs that were made from the others."""
     storage = reader.storage
-    visible = (name for name in storage.names_in(folder) if not is_hidden(name))
-    found = [name for name in visible if holds_data(folder / name, reader)]
-    if not any(Manifest.read(folder / name, storage) for name in found):
+    visible = (folder / name for name in storage.names_in(folder) if not is_hidden(name))
+    found = [path for path in visible if holds_data(path, reader)]
+    if not any(Manifest.read(path, storage) for path in found):
         return found
     walk = Walk(folder, storage)
-    derived = derived_folders(folder, storage, list(walk), walk.manifests)
-    return [name for name in found if f"{name}/" not in derived]
+    derived = derived_folders(replace(listing, root=folder), list(walk), walk.manifests)
+    return [path for path in found if f"{path.name}/" not in derived]
 
 
 def _words_of_other_splits(

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from colout_cli.errors import Unreadable, counted, some
-from colout_cli.fields import FIELDS, LABELS, MASKS, TEXTS
+from colout_cli.fields import FIELDS, LABELS, MASKS
 from colout_cli.fields.field import Found
-from colout_cli.layout.classes import Labelling, label_by_folders, label_by_stored
+from colout_cli.layout.classes import STORED, Labelling, label_by_folders, label_by_stored
 from colout_cli.layout.masks import IMAGES_FOLDER, MASKS_FOLDER, Role, folder_roles, pair_masks
 from colout_cli.layout.splits import find_splits, sibling_splits
 from colout_cli.layout.tables import join_tables
@@ -17,8 +17,6 @@ from colout_cli.options.reading import ReadOptions
 from colout_cli.samples.listing import Listing, folder_of
 from colout_cli.samples.reader import Contents
 from colout_cli.samples.table import Samples, object_column
-
-STORED = "the files themselves"
 
 
 @dataclass(frozen=True)
@@ -65,19 +63,19 @@ def decide_layout(listing: Listing, contents: Contents, options: ReadOptions) ->
     files, file_of = _files_of(samples)
     keys_are_paths = len(files) == len(samples) and files == samples.keys.tolist()
 
-    # Files that store their labels, such as shards, owe nothing to what lies around them.
+    # Files that store their labels, such as shards, ignore the folders and tables around them.
     siblings = sibling_splits(listing, reader) if stored is None else []
     levels = {folder: each.levels for folder, each in roles.items() if each.role is Role.IMAGES}
     splits = find_splits(listing, reader, files, levels, folders_are_classes=stored is None)
     if stored is None:
-        labelling = label_by_folders(listing, reader, splits.class_folders, siblings)
+        labelling = label_by_folders(listing, reader, splits.class_folders, siblings, options)
         labelling = labelling and replace(labelling, ids=labelling.ids[file_of])
     else:
         labelling = label_by_stored(listing, reader, files, stored, options)
 
     found = {name: Found(column, {}, STORED) for name, column in samples.fields.items()}
     masks, has_images_folder = pair_masks(listing, reader, files, roles, options.masks)
-    beside = {field.name: field.find(listing, files) for field in FIELDS if keys_are_paths}
+    beside = {field.name: field.find(listing, files, options) for field in FIELDS if keys_are_paths}
     found |= {name: each for name, each in {**beside, MASKS.name: masks}.items() if each}
 
     # A table names a file that holds one sample by the file's name, and any other sample by key.
@@ -86,8 +84,7 @@ def decide_layout(listing: Listing, contents: Contents, options: ReadOptions) ->
     if tables := join_tables(listing, names, options.labels, siblings, stored is None):
         labelling = tables.labelling or labelling
         notes += tables.notes
-        if tables.texts:
-            found[TEXTS.name] = tables.texts_over(found.get(TEXTS.name), len(samples))
+        found |= dict(tables.over(found, len(samples)))
 
     unusable: dict[int, Unreadable] = {}
     for name in (MASKS.name, *found):  # A sample with several faults is reported for the first.

@@ -4,15 +4,13 @@ import os
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cache
-from pathlib import Path
 
 from colout_cli.errors import counted, some
 from colout_cli.formats.images import is_image_name
 from colout_cli.formats.manifest import Manifest
-from colout_cli.formats.storage import Storage
 from colout_cli.layout.origins import derived_folders, derived_note
 from colout_cli.layout.splits import are_splits, is_split
-from colout_cli.samples.listing import folder_of, folders_above
+from colout_cli.samples.listing import Listing, folder_of, folders_above
 
 _UNREAD_KINDS = (
     ".heic .heif .jxl .exr .hdr .psd .svg .tga .ico .pdf .eps",
@@ -26,11 +24,12 @@ UNREAD_SUFFIXES = frozenset(" ".join(_UNREAD_KINDS).split())
 
 
 def folders_left_out(
-    root: Path, storage: Storage, names: list[str], outputs: Mapping[str, Manifest]
+    listing: Listing, outputs: Mapping[str, Manifest]
 ) -> tuple[list[str], list[str]]:
-    """`raw/` beside splits and the outputs that were made from the other files, and the notes."""
+    """`raw/` beside splits and the `outputs` that were made from the other files, and the notes."""
+    names = listing.names
     notes = []
-    derived = derived_folders(root, storage, names, outputs)
+    derived = derived_folders(listing, names, outputs)
     folders = {name.partition("/")[0] for name in names if "/" in name}
     folders -= {folder[:-1] for folder in derived if not is_split(folder[:-1])}
     raw = tuple(f"{folder}/" for folder in folders if folder.lower() == "raw")
@@ -38,7 +37,7 @@ def folders_left_out(
         if count := sum(name.startswith(raw) and is_image_name(name) for name in names):
             notes.append(f"{counted(count, 'image')} in raw/, beside the splits, not read")
         rest = [name for name in names if not name.startswith(raw)]
-        derived = derived_folders(root, storage, rest, outputs)
+        derived = derived_folders(listing, rest, outputs)
     else:
         raw = ()
     others = [folder for folder in folders if f"{folder}/" not in derived]
@@ -51,7 +50,7 @@ def folders_left_out(
     return left_out, [*notes, *_notes_on_moved_outputs(outputs, left_out)]
 
 
-def outside(folders: Collection[str], names: list[str]) -> list[str]:
+def outside(folders: Collection[str], names: Sequence[str]) -> Sequence[str]:
     """The names of files or folders that do not lie in any of the `folders`."""
     if not folders:
         return names

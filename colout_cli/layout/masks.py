@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from enum import Enum, auto
 from functools import cache
 from pathlib import Path
@@ -45,6 +45,15 @@ class FolderRole(NamedTuple):
         return self.tree.split("/")[:-1]
 
 
+def has_images_role(folders: Collection[str], is_at_top: bool) -> bool:
+    """Whether `images/` among these sibling folders, in lower case, only holds the images.
+
+    It does beside `masks/`, and when it stands alone at the top of a source or a split.
+    """
+    is_alone = is_at_top and len(folders) == 1
+    return IMAGES_FOLDER in folders and (MASKS_FOLDER in folders or is_alone)
+
+
 def folder_roles(files: Iterable[str]) -> dict[str, FolderRole]:
     """The role of each folder that holds one of the `files`."""
     folders = set(map(folder_of, files))
@@ -57,8 +66,7 @@ def folder_roles(files: Iterable[str]) -> dict[str, FolderRole]:
         for parent, name in [*_along_path(folder), (folder, "")]:
             beside, word = children.get(parent, {}), name.lower()
             is_at_top = not parent or is_split(parent[:-1])
-            is_lone_images = list(beside) == [IMAGES_FOLDER] == [word] and is_at_top
-            if is_lone_images or (IMAGES_FOLDER in beside and MASKS_FOLDER in beside):
+            if has_images_role(beside, is_at_top) and (word or MASKS_FOLDER in beside):
                 role = {IMAGES_FOLDER: Role.IMAGES, MASKS_FOLDER: Role.MASKS}.get(word, Role.OTHER)
                 tree = parent + folder[len(parent) + len(name) + 1 :]
                 return FolderRole(role, tree, beside[IMAGES_FOLDER], beside.get(MASKS_FOLDER))

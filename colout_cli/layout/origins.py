@@ -14,29 +14,28 @@ from pathlib import Path
 import xxhash
 
 from colout_cli.errors import counted, some
-from colout_cli.formats.images import is_image_name, split_suffix
+from colout_cli.formats.images import split_suffix
 from colout_cli.formats.manifest import Manifest
 from colout_cli.formats.record import Origin, Record
-from colout_cli.formats.storage import Storage
-from colout_cli.formats.tensors import has_tensor_name
+from colout_cli.formats.tensors.kinds import has_tensor_name
 from colout_cli.layout.masks import IMAGES_FOLDER
 from colout_cli.samples.content import file_digest, spread
 from colout_cli.samples.listing import Listing, folder_of, folders_above
 
-FILES_AN_ORIGIN = 16
-BYTES_A_FILE = 1 << 14
+FILES_PER_ORIGIN = 16
+BYTES_PER_FILE = 1 << 14
 _COPY_NUMBER = re.compile(r"-copy\d+$")
 
 
 def derived_folders(
-    root: Path, storage: Storage, names: Sequence[str], outputs: Mapping[str, Manifest]
+    listing: Listing, names: Sequence[str], outputs: Mapping[str, Manifest]
 ) -> list[str]:
-    """Those of the `outputs` below `root` whose own source is among the files `names`."""
+    """Those of the `outputs` below the listing's root whose own source is among the `names`."""
     inner = {folder: manifest for folder, manifest in outputs.items() if folder}
     if not inner:
         return []
     origins = [origin for each in inner.values() for origin in each.origins]
-    files = _Files(root, storage, names, outputs, origins)
+    files = _Files(listing, names, outputs, origins)
 
     def is_derived(folder: str, manifest: Manifest) -> bool:
         if manifest.origins:
@@ -52,7 +51,7 @@ def derived_files(
     """Those single `batches` whose own source is among the tensor files `names`."""
     origins = {name: record.origins or [] for name, record in batches.items()}
     every = [origin for each in origins.values() for origin in each]
-    files = _Files(listing.root, listing.storage, names, listing.outputs_inside(), every, batches)
+    files = _Files(listing, names, listing.outputs_inside(), every, batches)
 
     def is_derived(name: str) -> bool:
         if origins[name]:
@@ -71,14 +70,13 @@ class _Files:
 
     def __init__(
         self,
-        root: Path,
-        storage: Storage,
+        listing: Listing,
         names: Sequence[str],
         outputs: Mapping[str, Manifest],
         origins: Sequence[Origin],
         batches: Collection[str] = (),
     ) -> None:
-        self._root, self._names = root, set(names)
+        self._root, self._is_data_file, self._names = listing.root, listing.is_data_file, set(names)
         self._outputs, self._batches = outputs, batches
         wanted = {_base(name) for each in origins for name in each.files}
         were_sources = {output for each in origins for output in each.outputs}
@@ -93,7 +91,9 @@ class _Files:
         self._found: dict[tuple[str, str, str | None], list[str]] = defaultdict(list)
         for name in (name for name in names if _base(name) in wanted):
             if (writer := writers.get(name)) is None or writer in were_sources:
-                digest = file_digest(storage, os.path.join(root, name), BYTES_A_FILE)
+                digest = file_digest(
+                    listing.storage, os.path.join(self._root, name), BYTES_PER_FILE
+                )
                 self._found[_base(name), digest, writer].append(name)
 
     def hold_source(self, output: str, origin: Origin) -> bool:
@@ -119,7 +119,7 @@ class _Files:
         """For version 0.1.0, which recorded no origins. Names still show where images came from."""
         if manifest.record.kind != "images" or self._has_tensor_files:
             return True
-        stems = [split_suffix(name)[0] for name in spread(manifest.files, FILES_AN_ORIGIN)]
+        stems = [split_suffix(name)[0] for name in spread(manifest.files, FILES_PER_ORIGIN)]
         stems += [_COPY_NUMBER.sub("", stem).replace(f"{IMAGES_FOLDER}/", "", 1) for stem in stems]
         names = (up + stem for up in folders_above(output) for stem in stems)
         return any(name in self._stems and not name.startswith(output) for name in names)
@@ -134,10 +134,10 @@ class _Files:
 
     @cached_property
     def _own_data(self) -> set[str]:
-        """The images and tensor files that colout did not write, and the folders above them."""
+        """The data files that colout did not write, and the folders above them."""
         written = {folder + name for folder, each in self._outputs.items() for name in each.files}
         names = self._names.difference(written, self._batches)
-        names = {name for name in names if is_image_name(name) or has_tensor_name(name)}
+        names = set(filter(self._is_data_file, names))
         folders = set(map(folder_of, names))
         return names.union(folders, *map(folders_above, folders))
 

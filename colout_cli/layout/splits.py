@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from colout_cli.errors import some
+from colout_cli.formats.record import Record
 from colout_cli.ops.arrays import Array
 from colout_cli.samples.listing import Listing, Walk, folder_of
 from colout_cli.samples.reader import Reader
@@ -51,8 +52,8 @@ def find_splits(
                 splits[at] = next(filter(is_split, deeper), None) or split_in_name(name)
     if not (names := [name for name in distinct(splits) if name != NO_SPLIT]):
         return Splits([None] * len(files), classes, "")
-    place = "folders" if by_folders else "words in the paths"
-    return Splits(list(splits), classes, f"the {place} {some(names, 5)}")
+    place = "folder names" if by_folders else "words in paths"
+    return Splits(list(splits), classes, f"{place}: {some(names, 5)}")
 
 
 def is_split(name: str) -> bool:
@@ -88,6 +89,14 @@ def sibling_splits(listing: Listing, reader: Reader) -> list[Path]:
         return []
     others = (root.parent / name for name in listing.storage.names_in(root.parent))
     return [p for p in others if p != root and is_split(p.name) and holds_data(p, reader)]
+
+
+def common_record(listing: Listing) -> Record | None:
+    """The record of the output around the source, or of the first split that is an output."""
+    for folder, manifest in listing.outputs.items():
+        if listing.root.is_relative_to(folder) or is_split(folder.name):
+            return manifest.record
+    return None
 
 
 def holds_data(folder: Path, reader: Reader) -> bool:

@@ -11,7 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from colout_cli.errors import DataError, counted, some
-from colout_cli.fields.field import Found
+from colout_cli.fields import FIELDS, LABELS
+from colout_cli.fields.field import Found, PlainField
 from colout_cli.formats.images import split_suffix
 from colout_cli.formats.storage import Storage
 from colout_cli.formats.tables import TABLE_NAMES, Row, decode_table
@@ -19,22 +20,25 @@ from colout_cli.layout.classes import Labelling, label_by_names, recorded_classe
 from colout_cli.layout.masks import IMAGES_FOLDER
 from colout_cli.ops.arrays import Array
 from colout_cli.samples.listing import Listing
+from colout_cli.samples.table import object_column
 
 
 class TableValues(NamedTuple):
     """What the tables say of the samples."""
 
     labelling: Labelling | None
-    texts: Mapping[int, str]
-    """By the position of the sample."""
+    values: Mapping[str, Mapping[int, object]]
+    """For each other field, by its name, the values by the position of their sample."""
     reason: str
     notes: list[str]
 
-    def texts_over(self, earlier: Found | None, count: int) -> Found:
-        """The texts, in place of any `earlier` ones of the same samples."""
-        column = earlier.column.copy() if earlier else np.empty(count, object)
-        column[list(self.texts)] = np.array(list(self.texts.values()), object)
-        return Found(column, earlier.unusable if earlier else {}, self.reason)
+    def over(self, earlier: Mapping[str, Found], count: int) -> Iterator[tuple[str, Found]]:
+        """The fields of the tables. A sample without a cell keeps its `earlier` value."""
+        for name, values in self.values.items():
+            old = earlier.get(name) or Found(np.empty(count, object), {}, "")
+            column = old.column.copy()
+            column[list(values)] = object_column(list(values.values()))
+            yield name, Found(column, old.unusable, self.reason)
 
 
 def join_tables(
@@ -52,7 +56,8 @@ def join_tables(
     tables = [table for table in tables if not given or table.parent in listing.outputs]
     if not tables and not given:
         return None
-    join = _Join(root, storage, keys.tolist(), siblings)
+    fields = [each for each in FIELDS if isinstance(each, PlainField) and each is not LABELS]
+    join = _Join(root, storage, keys.tolist(), siblings, fields)
     for table in tables:
         join.add(table)
     known = recorded_classes(listing) if looks_above else []
@@ -63,8 +68,7 @@ def join_tables(
         join.labels = join.labels or carried
     else:
         for table in _tables_in(siblings, storage):
-            rows = decode_table(storage.read(table), table)
-            join.labels.update(row.label for row in rows if row.label)
+            join.labels.update(row.label for row in join.read(table) if row.label)
     return join.result(known)
 
 
@@ -85,6 +89,7 @@ class _Join:
     storage: Storage
     keys: Sequence[str]
     siblings: Sequence[Path]
+    fields: Sequence[PlainField]
     rows: dict[int, Row] = field(default_factory=dict)
     labels: set[str] = field(default_factory=set)
     """Every label in the tables, so that ids do not depend on which files are there."""
@@ -93,11 +98,16 @@ class _Join:
     used: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
+    def read(self, table: Path) -> list[Row]:
+        return decode_table(
+            self.storage.read(table), table, [each.item_name for each in self.fields]
+        )
+
     def add(self, table: Path, named_by_user: bool = False) -> None:
         """Paths count from the table's folder; if the user named it, first from the source."""
-        rows = decode_table(self.storage.read(table), table)
+        rows = self.read(table)
         base = os.path.relpath(table.parent, self.root)
-        if not any(row.label or row.text is not None for row in rows):
+        if not any(row.label or set(row.cells) - {None} for row in rows):
             if named_by_user:
                 raise DataError(
                     f"{table} has no labels or texts.", "Name a column `label` or `text`."
@@ -126,15 +136,19 @@ class _Join:
             )
         for index, row in (loose | exact).items():
             if (old := self.rows.get(index)) and named_by_user:
-                text = old.text if row.text is None else row.text
-                self.rows[index] = row._replace(label=row.label or old.label, text=text)
+                cells = (a if b is None else b for a, b in zip(old.cells, row.cells, strict=True))
+                self.rows[index] = row._replace(label=row.label or old.label, cells=tuple(cells))
             else:
                 _put(self.rows, index, row, table)
 
     def result(self, known: Sequence[str]) -> TableValues:
-        """The texts and labels, with notes on what did not match."""
+        """The labels and other values, with notes on what did not match."""
         reason = f"the table{'s' * (len(self.used) > 1)} {some(self.used)}"
-        texts = {index: row.text for index, row in self.rows.items() if row.text is not None}
+        values = {}
+        for at, each in enumerate(self.fields):
+            cells = ((index, row.cells[at]) for index, row in self.rows.items())
+            if found := {index: each.from_cell(cell) for index, cell in cells if cell is not None}:
+                values[each.name] = found
         names = [self.rows[i].label if i in self.rows else None for i in range(len(self.keys))]
         among = self.labels.union(filter(None, names))
         labelling = label_by_names(names, among, reason, known) if any(names) else None
@@ -145,7 +159,7 @@ class _Join:
         ):
             if items and (self.rows or self.orphans or self.labels):
                 self.notes.append(f"{counted(len(items), noun)} without a {lack}: {some(items)}")
-        return TableValues(labelling, texts, reason, self.notes)
+        return TableValues(labelling, values, reason, self.notes)
 
     def _guess(self, paths: list[str], written: str, base: str) -> int | None:
         """The one sample below the table's folder `base` that a loosely written name fits."""
@@ -185,7 +199,7 @@ def _tables_in(folders: Iterable[Path], storage: Storage) -> Iterator[Path]:
 
 def _put(rows: dict[int, Row], index: int, row: Row, table: Path) -> None:
     old = rows.setdefault(index, row)
-    if (old.label, old.text) != (row.label, row.text):
+    if (old.label, old.cells) != (row.label, row.cells):
         raise DataError(
             f"{table} says different things of {row.file}, on lines {old.line} and {row.line}.",
             "Keep one row for each file.",

@@ -72,6 +72,15 @@ class Batching(OptionGroup):
         return any(value is not None and value is not False for value in given)
 
     @property
+    def padding_side(self) -> Side:
+        return self.pad_side or "end"
+
+    @property
+    def image_padding(self) -> float:
+        """The value that images are padded with."""
+        return self.pad_value or 0.0
+
+    @property
     def mask_padding(self) -> int:
         """The value that masks are padded with."""
         return DEFAULT_MASK_PAD_VALUE if self.mask_pad_value is None else self.mask_pad_value

@@ -19,7 +19,7 @@ from colout_cli.pipeline.recipe import Recipe
 from colout_cli.runtime.workers import Workers
 from colout_cli.samples.table import Samples, runs
 
-PIXELS_A_RUN = 1 << 21
+PIXELS_PER_RUN = 1 << 21
 
 
 @dataclass(frozen=True)
@@ -56,14 +56,17 @@ class Assembler:
         if threads is None:
             fill_run(everything)
         else:
-            spans = runs(batch.samples.sizes.prod(axis=1), PIXELS_A_RUN, len(batch))
+            spans = runs(batch.samples.sizes.prod(axis=1), PIXELS_PER_RUN, len(batch))
             list(threads.map(fill_run, (everything[span] for span in spans)))
         return canvas
 
     def finish(self, samples: Samples, canvas: Canvas) -> dict[str, Any]:
         """The part of the work that makes tensors, and that a device may do."""
-        frame, kept = canvas.frame, canvas.filled.nonzero()[0] if canvas.skipped else slice(None)
-        sizes, offsets = frame.sizes[kept], frame.offsets[kept]
+        placement, kept = (
+            canvas.placement,
+            canvas.filled.nonzero()[0] if canvas.skipped else slice(None),
+        )
+        sizes, offsets = placement.sizes[kept], placement.offsets[kept]
         content: dict[str, Any] = {
             "images": canvas.images(kept),
             "sizes": torch.tensor(sizes),
@@ -71,12 +74,12 @@ class Assembler:
             "keys": samples[kept].output_keys(),
         }
         for field in fields_of(samples):
-            entries = field.collate(samples, canvas.pieces.get(field.name, []), frame)
+            entries = field.collate(samples, canvas.pieces.get(field.name, []), placement)
             content |= {key: _for_torch(values[kept]) for key, values in entries.items()}
-        if self.batching.pad_mask and frame.size:
-            content["pad_mask"] = from_numpy(padding_mask(frame.size, sizes, offsets))
-        is_stacked = frame.size and len(sizes)
-        share = 1 - sizes.prod(axis=1).mean() / np.prod(frame.size or 1) if is_stacked else 0
+        if self.batching.pad_mask and placement.size:
+            content["pad_mask"] = from_numpy(padding_mask(placement.size, sizes, offsets))
+        is_stacked = placement.size and len(sizes)
+        share = 1 - sizes.prod(axis=1).mean() / np.prod(placement.size or 1) if is_stacked else 0
         padding = self.meta["padding"] and self.meta["padding"] | {"share": float(share)}
         skipped = self.meta["skipped"] + as_plain(skipped_entries(canvas.skipped))
         return content | {"meta": self.meta | {"padding": padding, "skipped": skipped}}

@@ -4,8 +4,8 @@ import numpy as np
 import torch
 
 from colout_cli.errors import Unreadable
-from colout_cli.fields import fields_of
-from colout_cli.fields.field import Frame, Piece
+from colout_cli.fields import geometric_fields_of
+from colout_cli.fields.field import Piece, Placement
 from colout_cli.ops.arrays import Array
 from colout_cli.ops.normalize import cast
 from colout_cli.ops.pad import blank, part_before
@@ -23,23 +23,24 @@ class Canvas:
     def __init__(self, batch: Batch, recipe: Recipe, batching: Batching) -> None:
         self.recipe = recipe
         spare = np.subtract(batch.size or batch.sizes, batch.sizes)
-        self.frame = Frame(
-            batch.size, batch.sizes, part_before(spare, batching.pad_side or "end"), batching
+        self.placement = Placement(
+            batch.size, batch.sizes, part_before(spare, batching.padding_side), batching
         )
         self.skipped: list[Unreadable] = []
         self.filled = np.zeros(len(batch), bool)
-        self._followers = [field for field in fields_of(batch.samples) if field.follows_geometry]
+        self._followers = geometric_fields_of(batch.samples)
         self.pieces: dict[str, list[Piece]] = {field.name: [] for field in self._followers}
         """The values of the fields that follow geometry, until the fields collate them."""
-        self._pad_value = batching.pad_value or 0
+        self._pad_value = batching.image_padding
         self._pixels = self._blank(batch)
 
     def put(self, positions: Array, prepared: Prepared) -> None:
+        prepared.check_size(self.placement.sizes[positions[0]])
         if isinstance(self._pixels, DeviceBatch):
-            offset = self.frame.offsets[positions[0]]
+            offset = self.placement.offsets[positions[0]]
             self._pixels.put(positions, prepared.block.images, prepared.lines, offset)
         else:
-            self.frame.paste(self._pixels, positions, prepared.converted(self.recipe))
+            self.placement.paste(self._pixels, positions, prepared.converted(self.recipe))
         for field in self._followers:
             if (values := prepared.values(field)) is not None:
                 self.pieces[field.name].append((positions, values))
@@ -53,7 +54,9 @@ class Canvas:
             return torch.cat([images[:0], *(images[at : at + 1] for at in kept)])
         pixels, dtype = self._pixels[kept], self.recipe.dtype
         return (
-            from_numpy(pixels, dtype) if self.frame.size else [from_numpy(p, dtype) for p in pixels]
+            from_numpy(pixels, dtype)
+            if self.placement.size
+            else [from_numpy(p, dtype) for p in pixels]
         )
 
     def _blank(self, batch: Batch) -> Array | DeviceBatch:

@@ -1,6 +1,6 @@
-"""`--like`: treating a source as an earlier output, the model, was treated."""
+"""`--like`: treating a source as an earlier output, the reference, was treated."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from itertools import pairwise
 from pathlib import Path
 
@@ -22,15 +22,17 @@ from colout_cli.steps.step import GeometricStep, History, Step, UnknownStep
 def made_like(
     path: Path, source: Source, own: list[Step], settings: Settings
 ) -> tuple[Source, list[Step]]:
-    """The source with the model's classes, and the steps that it still needs.
+    """The source with the reference's classes, and the steps that it still needs.
 
     The user's `own` steps win, and what the source has been through is not done twice.
     """
     record = _read_record(path)
-    model, samples = _history(path, record), source.samples.only_readable()
+    # A random step of the user's own takes the place of the same step in the reference.
+    replaced = {type(step) for step in own if step.for_validation() != (step,)}
+    reference, samples = _history(path, record, replaced), source.samples.only_readable()
     results: list[tuple[list[Step], str]] = []
     for past, positions in _parts(source, samples):
-        steps = _steps_due(own, settings, model, past, samples.sizes[positions])
+        steps = _steps_needed(own, settings, reference, past, samples.sizes[positions])
         results.append((steps, samples.keys[positions[0]]))
     (steps, one), *others = results
     if other := next((key for their_steps, key in others if their_steps != steps), None):
@@ -42,12 +44,12 @@ def made_like(
     return source.with_classes_of(path, record.classes), steps
 
 
-def _steps_due(
-    own: list[Step], settings: Settings, model: History, past: History, sizes: Array
+def _steps_needed(
+    own: list[Step], settings: Settings, reference: History, past: History, sizes: Array
 ) -> list[Step]:
     """The steps for those images of the source that share one `past`."""
     own_shaping = [step for step in own if _is_repeated_geometry(step)]
-    wanted = _merged(model.geometry, own_shaping)
+    wanted = _merged(reference.geometry, own_shaping)
     shaping = _not_done_yet(wanted, past.geometry, own_shaping, sizes)
     others: list[Step] = [
         step for step in own if isinstance(step, GeometricStep) and step not in own_shaping
@@ -55,8 +57,8 @@ def _steps_due(
     for kind in STEPS:
         if not issubclass(kind, GeometricStep):
             given = next((step for step in own if isinstance(step, kind)), None)
-            others += filter(None, [kind.inherited(given, settings, model, past)])
-    # The model's geometry keeps its own order, and stands where the first geometric step would.
+            others += filter(None, [kind.inherited(given, settings, reference, past)])
+    # The reference's geometry keeps its own order, and stands where the first geometric step would.
     place = next(at for at, kind in enumerate(STEPS) if issubclass(kind, GeometricStep))
     others.sort(key=_rank)
     before = [step for step in others if _rank(step) < place]
@@ -122,7 +124,7 @@ def _by_record(source: Source, samples: Samples) -> Sequence[tuple[Record | None
     return [(record, np.array(positions)) for record, positions in groups.values()]
 
 
-def _history(path: Path, record: Record | None) -> History:
+def _history(path: Path, record: Record | None, without: Collection[type] = ()) -> History:
     try:
         steps = [step_from_entry(entry) for entry in record.steps] if record else []
     except UnknownStep as step:
@@ -130,7 +132,8 @@ def _history(path: Path, record: Record | None) -> History:
             f"{path} went through the step {step}, which this colout does not know.",
             "Install a newer colout from its repository, or give the options without --like.",
         ) from None
-    return History(path, record, tuple(each for step in steps for each in step.for_validation()))
+    kept = (step for step in steps if type(step) not in without)
+    return History(path, record, tuple(each for step in kept for each in step.for_validation()))
 
 
 def _read_record(path: Path) -> Record:

@@ -1,4 +1,4 @@
-"""`--normalize auto`: the mean and std of the pixels as they stand before ColOut."""
+"""`--normalize auto`: the mean and std of the pixels without ColOut or any other random step."""
 
 from dataclasses import replace
 from functools import partial
@@ -10,6 +10,7 @@ from colout_cli.pipeline.recipe import Recipe
 from colout_cli.runtime.workers import Workers
 from colout_cli.samples.table import Samples
 from colout_cli.steps.normalize import Normalize
+from colout_cli.steps.step import ConversionStep
 
 _UNMEASURED = Normalize(None, None)
 
@@ -20,7 +21,8 @@ def measured(recipe: Recipe, samples: Samples, workers: Workers, skip_bad: bool)
         return recipe
     samples = samples.only_readable()
     total = ChannelTallies(recipe.bands or 1)
-    preparing = replace(recipe, steps=recipe.steps[: -len(recipe.last_steps)])
+    steps = (s for s in recipe.for_validation().steps if not isinstance(s, ConversionStep))
+    preparing = replace(recipe, steps=tuple(steps))
     workers.progress.start("Measuring", len(samples))
     # Tasks and the order of merging are the same for any number of workers, so the result is too.
     for part in workers.map(partial(_measure, preparing, skip_bad), samples.in_tasks()):
@@ -42,5 +44,5 @@ def _measure(recipe: Recipe, skip_bad: bool, samples: Samples) -> ChannelTallies
     tallies = ChannelTallies(recipe.bands or 1)
     skipped: list[Unreadable] = []  # The run that follows meets them again, and lists them.
     for prepared in prepare_samples(samples, recipe, skipped if skip_bad else None):
-        tallies.add(prepared.block.images)
+        tallies.add(prepared.images())
     return tallies

@@ -16,11 +16,12 @@ from colout_cli.pipeline.recipe import Recipe, sizes_after
 from colout_cli.runtime.machine import usable_memory
 from colout_cli.samples.table import NO_COPY, Samples, runs
 from colout_cli.sources.source import Source
-from colout_cli.steps.truncate import refuse_larger, size_limits
+from colout_cli.steps.colout import ColOut
+from colout_cli.steps.truncate import Truncate, refuse_larger, size_limits
 
 SHARD_BYTES = 64_000_000
 SHARD_SAMPLES = 10_000
-BYTES_A_PLANNED_SAMPLE = 500
+BYTES_PER_PLANNED_SAMPLE = 500
 
 
 @dataclass(frozen=True)
@@ -92,7 +93,7 @@ def with_copies(samples: Samples, copies: int, wanted: Array | None = None) -> S
     """Each sample, or each `wanted` one, as many times as there are copies."""
     if copies == 1:
         return samples
-    if len(samples) * copies * BYTES_A_PLANNED_SAMPLE > usable_memory():
+    if len(samples) * copies * BYTES_PER_PLANNED_SAMPLE > usable_memory():
         raise UsageError(f"{len(samples) * copies:,} copies are too many to plan in memory.")
     wanted = np.ones(len(samples), bool) if wanted is None else wanted
     repeats = np.where(wanted, copies, 1)
@@ -126,8 +127,7 @@ def plan_batches(
     source.require_one_split()
     source.check_fields()
     samples = with_copies(source.samples, recipe.copies)
-    prepared = recipe.prepared_sizes(samples.sizes)
-    sizes = sizes_after(recipe.last_steps, prepared) * samples.readable[:, None]
+    sizes = recipe.final_sizes(samples.sizes) * samples.readable[:, None]
     _require_fit(samples, sizes, batching)
     padded = _padded(sizes, batching)
     if batching.max_pixels and (large := padded.prod(axis=1) > batching.max_pixels).any():
@@ -155,7 +155,8 @@ def plan_batches(
         groups = [positions[(-sizes[positions, 1]).argsort(kind="stable")] for positions in groups]
     if batching.per == "batch":
         fix = "--per batch needs equal sizes: add --resize HxW, or use --per sample."
-        _require_equal(samples, prepared, groups, fix)
+        before_cuts = [step for step in recipe.steps if not isinstance(step, ColOut | Truncate)]
+        _require_equal(samples, sizes_after(before_cuts, samples.sizes), groups, fix)
     if not batching.pads:
         _require_equal(samples, sizes, groups, "Add --pad, or make them equal with --resize HxW.")
     pixel_bytes = _image_bytes(recipe) + sum(_field_bytes(samples, batching)) + batching.pad_mask
@@ -167,7 +168,7 @@ def check_plan(plan: Plan, recipe: Recipe, batching: Batching, memory: int) -> N
     """Refuse batches that would not fit in memory, and padding that would be wrong."""
     fix = "Make smaller batches with --batch-size N or --max-pixels N, or shrink the images."
     check_memory(plan, memory, fix)
-    dtype, value = recipe.conversion.target, batching.pad_value or 0
+    dtype, value = recipe.conversion.target, batching.image_padding
     if not holds(dtype, value):
         raise UsageError(
             f"{dtype} cannot hold --pad-value {value:g}.",
@@ -192,7 +193,7 @@ def _image_bytes(recipe: Recipe) -> int:
 
 
 def _field_bytes(samples: Samples, batching: Batching) -> list[int]:
-    return [field.bytes_a_pixel(samples, batching) for field in fields_of(samples)]
+    return [field.bytes_per_pixel(samples, batching) for field in fields_of(samples)]
 
 
 def _readable(groups: list[Array], samples: Samples) -> list[Array]:

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from colout_cli.errors import Unreadable
-from colout_cli.fields import fields_of
-from colout_cli.fields.field import Field
+from colout_cli.fields import geometric_fields_of
+from colout_cli.fields.field import GeometricField
 from colout_cli.ops.arrays import Array, Size, full_scale
 from colout_cli.ops.moves import Lines, Move, Resample, Window
 from colout_cli.ops.normalize import Conversion
@@ -15,7 +15,7 @@ from colout_cli.pipeline.recipe import Recipe
 from colout_cli.samples.blocks import read_blocks
 from colout_cli.samples.reader import Block
 from colout_cli.samples.table import Samples
-from colout_cli.steps.step import GeometricStep
+from colout_cli.steps.step import GeometricStep, PixelStep
 
 Streams = Mapping[str, Array]
 """For each random step, by its name, the stream of each sample."""
@@ -38,7 +38,7 @@ class Prepared(NamedTuple):
             self.lines.images(self.block.images) if self.lines and self._cuts else self.block.images
         )
 
-    def values(self, field: Field) -> Array | None:
+    def values(self, field: GeometricField) -> Array | None:
         """The values of a field that follows geometry, after all moves."""
         values = self.block.fields.get(field.name)
         if values is None or self.lines is None or not self._cuts:
@@ -55,13 +55,18 @@ class Prepared(NamedTuple):
 
         return finish_on_device(recipe.device, self.block.images, self.lines, conversion)
 
+    def check_size(self, planned: Array) -> None:
+        """Stop if a step's `move` and its `sizes` disagree, since the output would be wrong."""
+        size = self.lines.size if self.lines else _size_of(self.block.images)
+        assert size == tuple(planned.tolist()), f"the steps gave the size {size}, not {planned}"
+
     @property
     def _cuts(self) -> bool:
         return self.lines is not None and not self.lines.keeps_all(self.block.images)
 
 
 def random_streams(recipe: Recipe, batch: Samples) -> Streams:
-    return {s.name: s.streams(recipe.draws, batch) for s in recipe.geometry if s.is_random}
+    return {s.name: s.streams(recipe.draws, batch) for s in recipe.random_steps}
 
 
 def prepare_samples(
@@ -75,7 +80,7 @@ def prepare_samples(
     `streams` is needed only if the samples are a part of a batch, which may share its draws.
     """
     streams = random_streams(recipe, samples) if streams is None else streams
-    followers = [field for field in fields_of(samples) if field.follows_geometry]
+    followers = geometric_fields_of(samples)
     for block in read_blocks(samples, skipped):
         if followers:
             found = {field.name: field.values_in(block, samples) for field in followers}
@@ -87,7 +92,11 @@ def prepare_samples(
 
 
 def _through_early_steps(
-    block: Block, samples: Samples, recipe: Recipe, streams: Streams, followers: list[Field]
+    block: Block,
+    samples: Samples,
+    recipe: Recipe,
+    streams: Streams,
+    followers: list[GeometricField],
 ) -> Block:
     def moved(block: Block, move: Move | None) -> Block:
         if move is None:
@@ -99,15 +108,16 @@ def _through_early_steps(
     waiting: Move | None = None  # A move waits for the next step, which may join it.
     is_checked = False
     for step in recipe.early_steps:
-        if not isinstance(step, GeometricStep):
+        if isinstance(step, PixelStep):
             block, waiting = moved(block, waiting), None
             block = Block(block.positions, *step.pixels(block.images, block.alpha), block.fields)
             continue
+        assert isinstance(step, GeometricStep), "conversion steps must come last in STEPS"
         if not is_checked:  # Resampling would hide single values that are out of range.
             _check_range(block, samples, recipe)
             is_checked = True
         size = waiting.size if waiting else _size_of(block.images)
-        move = step.move(size, streams.get(step.name, _NO_STREAMS))
+        move = _move_of(step, size, streams)
         if step.joins_resampling and isinstance(waiting, Resample):
             waiting = Resample(waiting.before, move.size)
         else:
@@ -123,13 +133,19 @@ def _kept_lines(images: Array, recipe: Recipe, streams: Streams) -> Lines | None
     for step in recipe.last_steps:
         if isinstance(step, GeometricStep):
             size = lines.size if lines else _size_of(images)
-            move = step.move(size, streams.get(step.name, _NO_STREAMS))
-            assert isinstance(move, Lines | Window), "a step for devices can only pick lines"
+            move = _move_of(step, size, streams)
+            assert isinstance(move, Lines | Window), f"{step.name} does not only pick lines"
             if lines is None and isinstance(move, Lines):
                 lines = move
             else:
                 lines = (lines or Lines.all_of(images)).then(move)
     return lines
+
+
+def _move_of(step: GeometricStep, size: Size, streams: Streams) -> Move:
+    move = step.move(size, streams.get(step.name, _NO_STREAMS))
+    assert not (step.is_random and isinstance(move, Window)), "images would share one random window"
+    return move
 
 
 def _check_range(block: Block, samples: Samples, recipe: Recipe) -> None:

@@ -1,4 +1,4 @@
-"""The steps that a job's samples go through, made definite for its source."""
+"""The steps that a job's samples go through, once they are checked against its source."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -13,16 +13,21 @@ from colout_cli.ops.draws import Draws
 from colout_cli.ops.normalize import Conversion, largest
 from colout_cli.samples.table import Samples
 from colout_cli.steps.channels import BANDS, Channels
-from colout_cli.steps.step import GeometricStep, Step
+from colout_cli.steps.step import ConversionStep, GeometricStep, Step
 
 
 @dataclass(frozen=True)
 class Recipe:
+    """The `implied` steps run first, and give all images the same depth and channels. Then come
+    the `steps` that were asked for. Only these go into the record.
+
+    For speed, they are run in two parts. The `last_steps` only pick lines or convert values, so
+    they are one pass, which a device can do. The `early_steps` are all that come before them.
+    """
+
     steps: tuple[Step, ...]
-    """Those that were asked for. They go into the record."""
     draws: Draws
     implied: tuple[Step, ...] = ()
-    """Those that run first, to give all images the same depth and channels."""
     depth: str | None = None
     """The dtype that all images have before the conversion. With None, each keeps its own."""
     common_bands: int | None = None
@@ -33,14 +38,12 @@ class Recipe:
 
     @cached_property
     def early_steps(self) -> tuple[Step, ...]:
-        """The steps that always run on the CPU, such as resizing. They prepare an image."""
         steps = self.implied + self.steps
         return steps[: len(steps) - len(self.last_steps)]
 
     @cached_property
     def last_steps(self) -> tuple[Step, ...]:
-        """The steps at the end that are done in one pass, such as ColOut and normalizing."""
-        cpu_only = [at for at, step in enumerate(self.steps) if not step.can_run_on_device]
+        cpu_only = [at for at, step in enumerate(self.steps) if not _fits_one_pass(step)]
         return self.steps[cpu_only[-1] + 1 :] if cpu_only else self.steps
 
     @cached_property
@@ -52,7 +55,7 @@ class Recipe:
         """The final scaling and cast. Only a recipe with a `depth` has one."""
         assert self.depth is not None
         conversion = Conversion(self.depth, self.depth)
-        for step in self.steps:
+        for step in self._conversion_steps:
             conversion = step.conversion(conversion)
         return conversion
 
@@ -73,9 +76,9 @@ class Recipe:
         """What the channels are turned into, whether that was asked for or implied."""
         return next((s.to for s in self.implied + self.steps if isinstance(s, Channels)), None)
 
-    @property
-    def is_random(self) -> bool:
-        return any(step.is_random for step in self.geometry)
+    @cached_property
+    def random_steps(self) -> list[GeometricStep]:
+        return [step for step in self.geometry if step.is_random]
 
     @property
     def needs_torch(self) -> bool:
@@ -90,8 +93,11 @@ class Recipe:
         if is_training.any():
             yield is_training.nonzero()[0], self
         if not is_training.all():
-            steps = tuple(each for step in self.steps for each in step.for_validation())
-            yield (~is_training).nonzero()[0], replace(self, steps=steps)
+            yield (~is_training).nonzero()[0], self.for_validation()
+
+    def for_validation(self) -> "Recipe":
+        steps = tuple(each for step in self.steps for each in step.for_validation())
+        return replace(self, steps=steps)
 
     def most_bands(self, samples: Samples) -> int:
         """The most channels that any of the samples has before the conversion."""
@@ -127,10 +133,14 @@ class Recipe:
         if not (np.isfinite(low).all() and np.isfinite(high).all()):
             finite = np.where(np.isfinite(images), images, 0)  # NaN and Inf stay what they are.
             low, high = finite.min(axis=(2, 3)), finite.max(axis=(2, 3))
-        for step in self.steps:
+        for step in self._conversion_steps:
             step.check_range(low, high, keys)
         if self.conversion.overflows(low, high):
             raise self._overflow(keys[np.maximum(-low.astype(float), high).max(axis=1).argmax()])
+
+    @cached_property
+    def _conversion_steps(self) -> list[ConversionStep]:
+        return [step for step in self.steps if isinstance(step, ConversionStep)]
 
     def _overflow(self, where: str) -> DataError:
         dtype = self.conversion.target
@@ -138,6 +148,14 @@ class Recipe:
             f"Values of {where} would overflow {dtype} (at most {largest(dtype):g}).",
             "Choose a wider --dtype, or normalize with a larger --std.",
         )
+
+
+def _fits_one_pass(step: Step) -> bool:
+    return (
+        step.only_picks_lines
+        if isinstance(step, GeometricStep)
+        else isinstance(step, ConversionStep)
+    )
 
 
 def sizes_after(steps: Sequence[Step], sizes: Array) -> Array:

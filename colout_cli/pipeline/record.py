@@ -29,9 +29,9 @@ def record_for(
 
 def _padding(batching: Batching) -> Padding:
     return Padding(
-        value=float(batching.pad_value or 0),
+        value=batching.image_padding,
         mask_value=batching.mask_padding,
-        side=batching.pad_side or "end",
+        side=batching.padding_side,
         multiple=batching.pad_multiple,
         to=batching.pad_to,
     )

@@ -14,9 +14,10 @@ from colout_cli.samples.table import Samples, distinct
 from colout_cli.sources.source import Source
 from colout_cli.steps import STEPS
 from colout_cli.steps.channels import BANDS, Channels
-from colout_cli.steps.dtype import CommonDepth, Dtype
+from colout_cli.steps.depth import CommonDepth
+from colout_cli.steps.dtype import Dtype
 from colout_cli.steps.normalize import Normalize
-from colout_cli.steps.step import GeometricStep, Incoming, Step
+from colout_cli.steps.step import ConversionStep, GeometricStep, Incoming, Step
 
 
 def resolve(
@@ -77,9 +78,10 @@ def _fitted(steps: list[Step], incoming: Incoming, max_pixels: int) -> tuple[Ste
         if (step := requested.fitted(incoming)) is None:
             continue
         fitted.append(step)
-        conversion = incoming.conversion and step.conversion(incoming.conversion)
-        incoming = incoming._replace(sizes=step.sizes(incoming.sizes), conversion=conversion)
+        if isinstance(step, ConversionStep) and incoming.conversion:
+            incoming = incoming._replace(conversion=step.conversion(incoming.conversion))
         if isinstance(step, GeometricStep):
+            incoming = incoming._replace(sizes=step.sizes(incoming.sizes))
             too_large = incoming.sizes.prod(axis=1, dtype=float) > max_pixels
             if key := incoming.samples.first_key(too_large):
                 raise UsageError(

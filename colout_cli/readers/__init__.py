@@ -8,4 +8,7 @@ READERS: list[type[Reader]] = [
     ImageReader,
     TensorReader,
 ]
-"""A file goes to the first reader that claims it. The last one claims any file."""
+"""A file goes to the first reader that claims it."""
+
+FALLBACK_READER: type[Reader] = TensorReader
+"""It gets a file that none claims, since a checkpoint can have any name."""

@@ -19,14 +19,14 @@ from colout_cli.formats.images import (
     is_image_name,
 )
 from colout_cli.formats.images.png import PREVIEW
-from colout_cli.formats.record import Record
 from colout_cli.formats.tensors.arrays import is_safetensors
-from colout_cli.layout.splits import is_split
+from colout_cli.layout.splits import common_record
 from colout_cli.ops.arrays import SMALL_IMAGE, Array, as_rgbx_view
 from colout_cli.options.reading import ReadOptions
+from colout_cli.readers.limits import check_pixel_count
 from colout_cli.runtime.workers import Workers
 from colout_cli.samples.listing import Listing
-from colout_cli.samples.reader import Block, Contents, OnError, Reader, check_pixel_count
+from colout_cli.samples.reader import Block, Contents, OnError, Reader
 from colout_cli.samples.table import Samples
 
 _NO_HEADER = Header("", (0, 0), 0)
@@ -65,14 +65,14 @@ class ImageReader(Reader):
         records = {folder: each.record for folder, each in listing.outputs_inside().items()}
         return Contents(
             Samples.of(self, names, locations=[root + name for name in names]),
-            record=_common_record(listing),
+            record=common_record(listing),
             records={"": around[0], **records} if around else records,
         )
 
     def probe(
         self, listing: Listing, contents: Contents, options: ReadOptions, workers: Workers
     ) -> Contents:
-        samples, step = contents.samples, self.samples_a_task
+        samples, step = contents.samples, self.samples_per_task
         if not len(samples):
             return contents
         workers.progress.start("Reading headers", len(samples))
@@ -204,11 +204,3 @@ def _under_key(key: str, path: str, error: Unreadable) -> Unreadable:
     """An error in a sample's image or mask, reworded as an error of the sample `key`."""
     about = "" if error.where == path else f"its mask {error.where} is unusable: "
     return Unreadable(key, about + error.cause, error.fix)
-
-
-def _common_record(listing: Listing) -> Record | None:
-    """The record of the output around the images, or of the first split that is an output."""
-    for folder, manifest in listing.outputs.items():
-        if listing.root.is_relative_to(folder) or is_split(folder.name):
-            return manifest.record
-    return None

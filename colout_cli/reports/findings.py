@@ -5,14 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from colout_cli.errors import DataError, Unreadable, counted, some
+from colout_cli.errors import DataError, NoImages, Unreadable, counted, some
 from colout_cli.fields import LABELS
 from colout_cli.fields.labels import NO_LABEL
 from colout_cli.formats.tensors import LeftUnopened
 from colout_cli.ops.arrays import Array
 from colout_cli.reports.report import Finding, Report
 from colout_cli.reports.survey import NOT_READ, Survey
-from colout_cli.samples.reader import NoImages
 from colout_cli.samples.table import Samples, distinct
 from colout_cli.sources.source import Source
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from colout_cli.errors import DataError, Unreadable, some
+from colout_cli.errors import DataError, NoImages, UnclearImages, Unreadable, some
 from colout_cli.fields import FIELDS
 from colout_cli.formats.record import record_in
 from colout_cli.formats.storage import DISK, Storage
@@ -23,7 +23,7 @@ from colout_cli.reports import findings, structure
 from colout_cli.reports.report import Dataset, FieldFact, Finding, Report, Spread, Values
 from colout_cli.reports.survey import Survey, survey
 from colout_cli.runtime.workers import Workers
-from colout_cli.samples.reader import NoImages, StoredFile, UnclearImages
+from colout_cli.samples.reader import StoredFile
 from colout_cli.samples.table import Samples, distinct
 from colout_cli.sources.opening import list_source, missing_images, nothing_in
 from colout_cli.sources.source import Source
@@ -50,7 +50,7 @@ def _inspect_checkpoint(
     if options.layout or isinstance(error, UnclearImages):
         findings.add(report, findings.file_finding(error))
     _verify_checksums(report, DISK, [path.absolute()], workers)
-    _describe_structure(report, path, options.tensor or "", {}, workers)
+    _describe_structure(report, DISK, path, options.tensor or "", {}, workers)
 
 
 def _inspect_source(report: Report, source: Source, options: ReadOptions, workers: Workers) -> None:
@@ -71,7 +71,7 @@ def _inspect_source(report: Report, source: Source, options: ReadOptions, worker
     _describe_files(report, source, files)
     if source.is_one_file and source.tensor_files:
         known = _known_values(source, files[0].tensor, surveyed) if surveyed else {}
-        _describe_structure(report, source.path, options.tensor or "", known, workers)
+        _describe_structure(report, storage, source.path, options.tensor or "", known, workers)
     for name, path in zip(checkpoints, paths, strict=True):
         tree = load_tensors(path, storage).tree
         infos = structure.describe_tensors(storage, path, tree, "", {}, workers)
@@ -165,10 +165,15 @@ def _describe_files(report: Report, source: Source, files: list[StoredFile]) -> 
 
 
 def _describe_structure(
-    report: Report, path: Path, name: str, known: dict[str, Values], workers: Workers
+    report: Report,
+    storage: Storage,
+    path: Path,
+    name: str,
+    known: dict[str, Values],
+    workers: Workers,
 ) -> None:
     """The tree of the part `name` of a tensor file. The `known` tensors are not read again."""
-    file = load_tensors(path)
+    file = load_tensors(path, storage)
     if (node := part_at(file.tree, name)) is None and name:
         names = [key for key, _ in tensors_in(file.tree)]
         raise DataError(f"{path} has nothing named {name}.", f"Its tensors are {some(names, 8)}.")
@@ -179,7 +184,7 @@ def _describe_structure(
             replace(child, children=[]) if child.path == "meta" else child
             for child in report.structure.children
         ]
-    report.tensors = structure.describe_tensors(DISK, path, node, name, known, workers)
+    report.tensors = structure.describe_tensors(storage, path, node, name, known, workers)
     by_sample = {
         kind: [f.where for f in report.problems if f.kind == kind] for kind in ("nan", "inf")
     }
@@ -192,7 +197,7 @@ def _describe_structure(
 
 def _known_values(source: Source, name: str, surveyed: Survey) -> dict[str, Values]:
     """The statistics of the images' tensor, from those of its channels, so without padding."""
-    tensor = node_at(load_tensors(source.path).tree, name)
+    tensor = node_at(load_tensors(source.path, source.reader.storage).tree, name)
     if not isinstance(tensor, Tensor) or tensor.dtype == "bool":
         return {}
     total = Tally()

@@ -18,7 +18,7 @@ from colout_cli.reports.findings import NOT_FINITE_FIX
 from colout_cli.reports.report import Finding, Node, TensorInfo, Values
 from colout_cli.runtime.workers import Workers
 
-VALUES_A_TASK = 1 << 24
+VALUES_PER_TASK = 1 << 24
 VALUES_AT_A_TIME = 1 << 20
 
 
@@ -106,12 +106,12 @@ def _tasks(storage: Storage, path: Path, tensors: dict[str, Tensor]) -> Iterator
     pieces, count, size = [], 0, 0
     for name, tensor in tensors.items():
         rows = _rows(tensor)
-        step = max(1, VALUES_A_TASK * len(rows) // max(1, rows.size))
+        step = max(1, VALUES_PER_TASK * len(rows) // max(1, rows.size))
         for start in range(0, max(1, len(rows)), step):
             part = slice(start, start + step)
             pieces.append((name, part))
             count, size = count + max(rows[part].size, 1 << 16), size + rows[part].nbytes
-            if count >= VALUES_A_TASK:
+            if count >= VALUES_PER_TASK:
                 yield _Task(storage, path, pieces, size)
                 pieces, count, size = [], 0, 0
     if pieces:

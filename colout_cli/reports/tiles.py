@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from colout_cli.errors import Unreadable
-from colout_cli.fields import fields_of
+from colout_cli.fields import fields_of, geometric_fields_of
 from colout_cli.formats.record import Record
 from colout_cli.ops.arrays import Array, Size, full_scale, interleaved
 from colout_cli.ops.channels import on_white, to_rgb
@@ -57,7 +57,7 @@ def _pictures(
 
     def drawn(state: Prepared) -> Array:
         picture = _shown(state.images()[0], state.block.alpha, record, like=state.block.images[0])
-        for field in fields_of(samples):
+        for field in geometric_fields_of(samples):
             if (values := state.values(field)) is not None:
                 picture = field.drawn_on(picture, values[0])
         return picture

@@ -48,7 +48,7 @@ class Cluster(Workers):
         self._check_versions()
 
     def memory(self) -> int:
-        return int(min(self._ask(_memory_a_thread).values(), default=super().memory()))
+        return int(min(self._ask(_memory_per_thread).values(), default=super().memory()))
 
     def require(self, *paths: Path) -> None:
         for path in paths:
@@ -146,6 +146,6 @@ def _python(versions: dict[str, Any]) -> str:
     return "Python {}.{}".format(*versions["host"]["python"].split("."))
 
 
-def _memory_a_thread(dask_worker: Any) -> int:
+def _memory_per_thread(dask_worker: Any) -> int:
     limit = dask_worker.memory_manager.memory_limit or usable_memory()
     return int(limit // dask_worker.state.nthreads)

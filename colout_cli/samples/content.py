@@ -13,7 +13,7 @@ from colout_cli.samples.table import Samples
 
 MOST_FILES = 1024
 BYTES_IN_ALL = 32 << 20
-CHUNKS_A_FILE = 4
+CHUNKS_PER_FILE = 4
 LARGEST_CHUNK = 1 << 16
 
 Item = TypeVar("Item")
@@ -29,7 +29,7 @@ def content_digest(samples: Samples) -> str:
 
 def file_digest(storage: Storage, path: str | Path, most_bytes: int) -> str:
     """A digest of a file's size and of chunks from its start to its end, or "" if that fails."""
-    chunk = min(most_bytes // CHUNKS_A_FILE, LARGEST_CHUNK)
+    chunk = min(most_bytes // CHUNKS_PER_FILE, LARGEST_CHUNK)
     try:
         with storage.open(path, buffering=0) as file:
             size = file.seek(0, os.SEEK_END)

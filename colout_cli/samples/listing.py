@@ -5,7 +5,7 @@ the name of the source's own folder is empty.
 """
 
 import os
-from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -29,6 +29,8 @@ class Listing:
     names: Sequence[str]
     outputs: Mapping[Path, Manifest]
     """The earlier outputs that the source lies in or holds, by their absolute folder."""
+    is_data_file: Callable[[str], bool]
+    """It tells whether any reader takes a file of some name."""
     links: Sequence[str] = ()
     """The absolute paths of the symbolic links in it."""
 

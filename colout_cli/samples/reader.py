@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import ClassVar, Literal, NamedTuple
 
-from colout_cli.errors import DataError, Unreadable, counted
+from colout_cli.errors import DataError, Unreadable
 from colout_cli.formats.record import OutputKind, Record
 from colout_cli.formats.storage import DISK, Storage
 from colout_cli.ops.arrays import Array, Size
@@ -17,14 +17,6 @@ from colout_cli.samples.listing import Listing
 from colout_cli.samples.table import Samples
 
 OnError = Callable[[Unreadable], None]
-
-
-class NoImages(Unreadable):
-    """A sound file in which no images stand out, such as a checkpoint."""
-
-
-class UnclearImages(NoImages):
-    """A sound file that seems to hold images, but whose axes, labels or masks are not clear."""
 
 
 class Block(NamedTuple):
@@ -114,7 +106,7 @@ class Reader(ABC):
     """Which of colout's own outputs it reads."""
     default_format: ClassVar[Format | None] = None
     """What `augment` writes. With None, each image keeps its format where it can."""
-    samples_a_task: ClassVar[int] = 1024
+    samples_per_task: ClassVar[int] = 1024
     marks_alpha: ClassVar[bool] = True
     """Whether its files say which channel is alpha."""
     takes_mask_files: ClassVar[bool] = True
@@ -165,6 +157,10 @@ class Reader(ABC):
     def paths(self, samples: Samples) -> list[str]:
         """The path of every file that `read` would open for these samples."""
 
+    def makes_a_class(self, path: Path, options: ReadOptions) -> bool:
+        """Whether a data file in another split would get the label of the folder that it is in."""
+        return True
+
     def class_names_in(self, path: Path, options: ReadOptions) -> list[str]:
         """The classes that another data file stores, so that the splits can agree on ids."""
         return []
@@ -184,16 +180,3 @@ class Reader(ABC):
     def comparable(self, images: Array) -> Array:
         """The images in a memory order that makes equal pixels equal bytes."""
         return images
-
-
-def check_pixel_count(where: str, size: Size, bands: int, limit: int) -> None:
-    """Refuse an empty or an overlarge image. Bands beyond four count as further pixels."""
-    if not size[0] or not size[1] or not bands:
-        raise Unreadable(where, "it has no pixels")
-    if size[0] * size[1] * max(4, bands) > limit * 4:
-        raise Unreadable(
-            where,
-            f"it claims {size[0]}x{size[1]} pixels in {counted(bands, 'channel')}, "
-            f"over the limit of {limit:,} pixels",
-            "If that is its true size, raise --max-image-pixels.",
-        )

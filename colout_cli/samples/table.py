@@ -12,7 +12,7 @@ from colout_cli.ops.arrays import Array
 if TYPE_CHECKING:
     from colout_cli.samples.reader import Reader
 
-VALUES_A_TASK = 1 << 24
+VALUES_PER_TASK = 1 << 24
 NO_COPY = -1
 
 _DEFAULTS: dict[str, Any] = {
@@ -130,7 +130,9 @@ class Samples:
 
     def task_spans(self) -> Iterator[slice]:
         """Runs of samples that are each worth a task, which is some tens of milliseconds."""
-        return runs(self.sizes.prod(axis=1) * self.bands, VALUES_A_TASK, self.reader.samples_a_task)
+        return runs(
+            self.sizes.prod(axis=1) * self.bands, VALUES_PER_TASK, self.reader.samples_per_task
+        )
 
     def in_tasks(self) -> Iterator["Samples"]:
         return (self[span] for span in self.task_spans())

@@ -19,7 +19,7 @@ from colout_cli.layout.left_out import (
     outside,
 )
 from colout_cli.options.reading import ReadOptions
-from colout_cli.readers import READERS
+from colout_cli.readers import FALLBACK_READER, READERS
 from colout_cli.runtime.workers import Workers
 from colout_cli.samples.blocks import with_skip_advice
 from colout_cli.samples.listing import Listing, Walk
@@ -51,24 +51,26 @@ def list_source(
     path: Path, options: ReadOptions, workers: Workers, exclude: Collection[Path] = ()
 ) -> Source:
     """What lies at `path`, without `exclude`. Faults in a folder are recorded, and not raised."""
-    for each in filter(None, (path, options.labels, options.masks)):
-        if not each.exists():
-            raise DataError(f"{each} does not exist.", "Check the path.")
-    workers.require(*filter(None, (path, options.masks)))
-    workers.progress.start("Listing", unit="files")
     whole = Path(os.path.abspath(path))
-    claimant = None if path.is_dir() else _reader_for_file(path)
-    storage = claimant.storage_at(whole) if claimant else DISK
-    if claimant and not storage.is_folder(whole):
-        around = dict(filter(None, [enclosing_output(whole)]))
-        listing = Listing(path, whole.parent, storage, True, [whole.name], around)
-        reader, names = claimant(storage), [whole.name]
-        unread: list[str] = []
-        notes: list[str] = []
-    else:
-        exclude = [*exclude, *filter(None, [options.masks])]
-        listing, notes = _list_folder(path, whole, storage, exclude, workers)
+    storage, on_disk = _storage_for(path)
+    for each in filter(None, (path, options.labels, options.masks)):
+        if not (each.exists() or (storage is not DISK and storage.exists(os.path.abspath(each)))):
+            raise DataError(f"{each} does not exist.", "Check the path.")
+    workers.require(*filter(None, (on_disk, options.masks)))
+    workers.progress.start("Listing", unit="files")
+    around = dict(filter(None, [enclosing_output(whole, storage)]))
+    if storage.is_folder(whole):
+        empty = Listing(path, whole, storage, False, [], around, _is_data_file)
+        listing, notes = _with_files(empty, [*exclude, *filter(None, [options.masks])], workers)
         reader, names, unread = _reader_for_folder(listing)
+    else:
+        listing = Listing(path, whole.parent, storage, True, [whole.name], around, _is_data_file)
+        reader, names, unread, notes = (
+            _reader_for_file(path, storage)(storage),
+            [whole.name],
+            [],
+            [],
+        )
 
     contents = reader.find_samples(listing, names, options, workers)
     notes += notes_on_unread_files([*unread, *contents.unread_files])
@@ -120,27 +122,41 @@ def missing_images(source: Source) -> Iterator[Defect]:
                     yield Defect.missing(source.path, Path(path).relative_to(root).as_posix())
 
 
-def _reader_for_file(path: Path) -> type[Reader]:
-    if not path.is_file():
+def _is_data_file(name: str) -> bool:
+    return any(reader.is_data_file(name) for reader in READERS)
+
+
+def _storage_for(path: Path) -> tuple[Storage, Path]:
+    """The storage that holds a path, which may lie in an archive, and the part on the disk."""
+    on_disk = next((each for each in (path, *path.parents) if each.exists()), path)
+    if on_disk.is_file():
+        return _reader_for_file(on_disk, DISK).storage_at(Path(os.path.abspath(on_disk))), on_disk
+    if on_disk == path and path.exists() and not path.is_dir():
         raise Unreadable(str(path), "it is not a regular file", "Save the data to a file first.")
-    start = DISK.read(path, SIGNATURE_BYTES)
-    return next(reader for reader in READERS if reader.claims(path.name, start))
+    return DISK, on_disk
 
 
-def _list_folder(
-    path: Path, root: Path, storage: Storage, exclude: Collection[Path], workers: Workers
+def _reader_for_file(path: Path, storage: Storage) -> type[Reader]:
+    start = storage.read(path if storage is DISK else os.path.abspath(path), SIGNATURE_BYTES)
+    return next((each for each in READERS if each.claims(path.name, start)), FALLBACK_READER)
+
+
+def _with_files(
+    listing: Listing, exclude: Collection[Path], workers: Workers
 ) -> tuple[Listing, list[str]]:
-    """The files that belong to the source, and notes on the folders that do not."""
-    outputs = dict(filter(None, [enclosing_output(root)]))
-    walk = Walk(root, storage, exclude)
+    """The listing with the source's files, and notes on the folders that are left out."""
+    walk = Walk(listing.root, listing.storage, exclude)
     names: list[str] = []
     found = iter(walk)
     while more := list(islice(found, NAMES_AT_A_TIME)):
         names += more
         workers.progress.advance(len(more))
-    left_out, notes = folders_left_out(root, storage, names, walk.manifests)
-    outputs |= {root / f: walk.manifests[f] for f in outside(left_out, [*walk.manifests])}
-    return Listing(path, root, storage, False, outside(left_out, names), outputs, walk.links), notes
+    left_out, notes = folders_left_out(replace(listing, names=names), walk.manifests)
+    inside = {listing.root / f: walk.manifests[f] for f in outside(left_out, [*walk.manifests])}
+    outputs = {**listing.outputs, **inside}
+    return replace(
+        listing, names=outside(left_out, names), outputs=outputs, links=walk.links
+    ), notes
 
 
 def _reader_for_folder(listing: Listing) -> tuple[Reader, list[str], list[str]]:

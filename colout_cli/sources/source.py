@@ -10,17 +10,12 @@ from colout_cli.errors import DataError, Unreadable, some
 from colout_cli.fields import LABELS, fields_of
 from colout_cli.fields.labels import NO_LABEL, class_name
 from colout_cli.formats.manifest import Manifest
-from colout_cli.formats.record import Origin, Record
-from colout_cli.formats.storage import lies_in
+from colout_cli.formats.record import Record
 from colout_cli.layout.classes import LabelledBy
-from colout_cli.layout.origins import BYTES_A_FILE, FILES_AN_ORIGIN, place_digest
 from colout_cli.layout.splits import NO_SPLIT
-from colout_cli.samples.content import file_digest, spread, spread_samples
 from colout_cli.samples.listing import folders_above
 from colout_cli.samples.reader import Defect, Reader
 from colout_cli.samples.table import Samples, distinct
-
-MOST_ORIGINS = 8
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -113,25 +108,3 @@ class Source:
         four = samples.bands == 4
         changed = replace(samples, alpha=samples.alpha | four, bands=samples.bands - four)
         return replace(self, samples=changed)
-
-    def origins_for(self, output: Path) -> list[Origin]:
-        """What an `output` records of this source, so that the source is recognized later."""
-        names = spread_samples(self.samples.first_of_each_file(), FILES_AN_ORIGIN).file_names()
-        folder = output.parent
-        if self.is_one_file:  # A folder holds its outputs, and a file has them beside it.
-            is_near = place_digest(folder) == place_digest(self.root)
-        else:
-            is_near = lies_in(folder, self.root)
-        own = Origin(
-            {n: file_digest(self.reader.storage, self.root / n, BYTES_A_FILE) for n in names},
-            [manifest.identity for manifest in spread([*self.outputs.values()], FILES_AN_ORIGIN)],
-            place_digest(self.path) if is_near else None,
-        )
-        return [own, *self._earlier_origins()][:MOST_ORIGINS]
-
-    def _earlier_origins(self) -> list[Origin]:
-        """The origins of a source that is one output, or a part of one, and nothing else."""
-        if self.is_one_file and self.record and self.record.origins:
-            return self.record.origins
-        around = (m for folder, m in self.outputs.items() if self.root.is_relative_to(folder))
-        return next((manifest.origins for manifest in around), [])

@@ -12,13 +12,13 @@ from colout_cli.ops.arrays import Array
 from colout_cli.options.batching import Batching
 from colout_cli.options.settings import Settings
 from colout_cli.samples.table import Samples
-from colout_cli.steps.step import History, Incoming, Step
+from colout_cli.steps.step import History, Incoming, PixelStep
 
 BANDS = {"gray": 1, "rgb": 3, "rgba": 4}
 
 
 @dataclass(frozen=True)
-class Channels(Step):
+class Channels(PixelStep):
     name = "channels"
 
     to: Literal["gray", "rgb", "rgba", "bands"]
@@ -74,11 +74,11 @@ class Channels(Step):
 
     @classmethod
     def inherited(
-        cls, own: Self | None, settings: Settings, model: History, past: History
+        cls, own: Self | None, settings: Settings, reference: History, past: History
     ) -> Self | None:
-        """The model's last choice, or else what gives as many channels as the model has."""
+        """The reference's last choice, or else what gives as many channels as the reference has."""
         if settings.channels or past.is_normalized:
             return own
-        count = model.record and model.record.channels
+        count = reference.record and reference.record.channels
         by_count = cls("gray") if count == 1 else cls("rgb") if count == 3 else None
-        return next(reversed(model.of_kind(cls)), by_count)
+        return next(reversed(reference.of_kind(cls)), by_count)

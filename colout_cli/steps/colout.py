@@ -12,14 +12,14 @@ from colout_cli.ops.moves import Lines, Move
 from colout_cli.options.batching import Batching, Per
 from colout_cli.options.settings import Settings
 from colout_cli.samples.table import Samples
-from colout_cli.steps.step import GeometricStep, Step
+from colout_cli.steps.step import GeometricStep
 
 
 @dataclass(frozen=True)
 class ColOut(GeometricStep):
     name = "colout"
     is_random = True
-    can_run_on_device = True
+    only_picks_lines = True
 
     p_row: float
     p_col: float
@@ -61,6 +61,3 @@ class ColOut(GeometricStep):
         copies = f", {self.copies} copies" if self.copies != 1 else ""
         per = ", per batch" if self.per == "batch" else ""
         return f"ColOut {self.p_row}×{self.p_col} (seed {self.seed}{copies}{per})"
-
-    def for_validation(self) -> tuple[Step, ...]:
-        return ()

@@ -8,10 +8,10 @@ from colout_cli.errors import DataError
 from colout_cli.ops.arrays import FULL_SCALE, Array
 from colout_cli.options.batching import Batching
 from colout_cli.options.settings import Settings
-from colout_cli.steps.step import History, Incoming, Step
+from colout_cli.steps.step import History, Incoming, PixelStep
 
 
-class Invert(Step):
+class Invert(PixelStep):
     name = "invert"
 
     @classmethod
@@ -34,8 +34,8 @@ class Invert(Step):
 
     @classmethod
     def inherited(
-        cls, own: Self | None, settings: Settings, model: History, past: History
+        cls, own: Self | None, settings: Settings, reference: History, past: History
     ) -> Self | None:
         """Two inversions undo each other, so only an odd difference calls for one."""
-        is_due = (len(model.of_kind(cls)) - len(past.of_kind(cls))) % 2
+        is_due = (len(reference.of_kind(cls)) - len(past.of_kind(cls))) % 2
         return own or (cls() if is_due else None)

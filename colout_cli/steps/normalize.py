@@ -13,7 +13,7 @@ from colout_cli.options.settings import Settings
 from colout_cli.samples.blocks import read_blocks
 from colout_cli.samples.content import spread_samples
 from colout_cli.samples.table import Samples
-from colout_cli.steps.step import History, Incoming, Step
+from colout_cli.steps.step import ConversionStep, History, Incoming
 
 PRESETS = {
     "imagenet": ([0.485, 0.456, 0.406], [0.229, 0.224, 0.225]),
@@ -27,9 +27,8 @@ IMAGES_TO_CHECK = 64
 
 
 @dataclass(frozen=True)
-class Normalize(Step):
+class Normalize(ConversionStep):
     name = "normalize"
-    can_run_on_device = True
 
     mean: list[float] | None
     """With `--normalize auto`, mean and std are None until they have been measured."""
@@ -52,7 +51,7 @@ class Normalize(Step):
             )
         if self.mean is None or self.std is None:
             return self
-        # Numbers from --like are not doubted, since a model was trained with them.
+        # Numbers from --like are not doubted, since a network was trained with them.
         if incoming.settings.mean and incoming.conversion:
             _check_units(self.mean, self.std, incoming.conversion.source, incoming.samples)
         count = max(len(self.mean), len(self.std))
@@ -96,20 +95,20 @@ class Normalize(Step):
 
     @classmethod
     def inherited(
-        cls, own: Self | None, settings: Settings, model: History, past: History
+        cls, own: Self | None, settings: Settings, reference: History, past: History
     ) -> Self | None:
-        assert model.record is not None
-        mean, std = model.record.mean, model.record.std
+        assert reference.record is not None
+        mean, std = reference.record.mean, reference.record.std
         if past.record and past.is_normalized:
             if (past.record.mean, past.record.std) != (mean, std):
                 raise DataError(
-                    f"{past.path} is already normalized, and not as {model.path} is.",
+                    f"{past.path} is already normalized, and not as {reference.path} is.",
                     "Start from the original source.",
                 )
             return own
         if own or settings.dtype in FULL_SCALE or not mean:
             return own
-        preset = next((step.preset for step in model.of_kind(cls)), None)
+        preset = next((step.preset for step in reference.of_kind(cls)), None)
         return cls(*PRESETS[preset], preset) if preset in PRESETS else cls(mean, std)
 
 

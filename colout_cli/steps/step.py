@@ -1,4 +1,4 @@
-"""What a step can say about itself. Every default means that the step does not do that thing."""
+"""What a step says about itself. A step subclasses one of the three kinds at the end."""
 
 from abc import ABC, abstractmethod
 from dataclasses import asdict, dataclass, fields
@@ -47,8 +47,8 @@ class History(NamedTuple):
 
     path: Path
     record: Record | None
-    steps: tuple["Step", ...]
-    """Each recorded step is replaced by what validation data gets for it."""
+    validation_steps: tuple["Step", ...]
+    """The recorded steps, each replaced by what validation data gets for it."""
 
     @property
     def is_normalized(self) -> bool:
@@ -56,10 +56,10 @@ class History(NamedTuple):
 
     @property
     def geometry(self) -> list["Step"]:
-        return [step for step in self.steps if isinstance(step, GeometricStep)]
+        return [step for step in self.validation_steps if isinstance(step, GeometricStep)]
 
     def of_kind(self, kind: type[Kind]) -> list[Kind]:
-        return [step for step in self.steps if isinstance(step, kind)]
+        return [step for step in self.validation_steps if isinstance(step, kind)]
 
 
 @dataclass(frozen=True)
@@ -69,13 +69,7 @@ class Step(ABC):
     name: ClassVar[str]
     """Its name in the record."""
     needs_torch: ClassVar[bool] = False
-    can_run_on_device: ClassVar[bool] = False
-    """Whether it only picks rows and columns, or only adds to the `conversion`.
-
-    Such steps at the end of a recipe are done in one pass, by numpy or on the `--device`.
-    """
-
-    # Asking for it
+    """Whether it imports torch, which is then loaded once for all workers."""
 
     @classmethod
     @abstractmethod
@@ -83,29 +77,15 @@ class Step(ABC):
         """The step that the options ask for, if they do."""
 
     def fitted(self, incoming: Incoming) -> Self | None:
-        """The step made definite for these samples, or None if it is not needed for them.
+        """Check the step against the samples, and fill in the values that depend on them.
 
-        It raises `DataError` if it cannot be done right.
+        It returns None if they do not need the step, and raises if it cannot be done right.
         """
         return self
-
-    # What it does
 
     def sizes(self, sizes: Array) -> Array:
         """The `N×2` heights and widths after it."""
         return sizes
-
-    def pixels(self, images: Array, alpha: bool) -> tuple[Array, bool]:
-        """The `N×C×H×W` values after it, and whether their last channel is then alpha."""
-        return images, alpha
-
-    def conversion(self, earlier: Conversion) -> Conversion:
-        """The final scaling and cast, with this step's part in it."""
-        return earlier
-
-    def check_range(self, low: Array, high: Array, keys: Array) -> None:
-        """Refuse float images by their `N×C` lowest and highest values, which headers lack."""
-        return
 
     def leaves_unchanged(self, samples: Samples) -> Array:
         """Which images it is sure to leave as they are, so that their files can be copied."""
@@ -133,9 +113,10 @@ class Step(ABC):
     def standard_options(
         cls, options: dict[str, Any], samples: Samples, bands: int
     ) -> dict[str, Any]:
-        """Changes to a fingerprint's `options` that give equal steps equal options.
+        """For the fingerprint, give one spelling to those of its `options` that mean the same.
 
-        None means "not given". `bands` is the number of channels before normalizing.
+        For example, `--channels auto` means the same as no `--channels`. It returns the options
+        to change, with None for "not given". `bands` is the number of channels before normalizing.
         """
         return {}
 
@@ -147,30 +128,64 @@ class Step(ABC):
 
     @classmethod
     def inherited(
-        cls, own: Self | None, settings: Settings, model: History, past: History
+        cls, own: Self | None, settings: Settings, reference: History, past: History
     ) -> Self | None:
-        """The step under `--like`, from the user's `own`, the `model` output and the source's past.
+        """Choose the step when `--like` is given.
 
-        Geometric steps are not asked, since they depend on each other and are merged as a list.
+        `own` comes from the options, `reference` is what the `--like` output went through, and
+        `past` is what the source went through. Geometric steps are not asked, since they depend on
+        each other, and are merged as a list.
         """
-        in_model = model.of_kind(cls)[-1:]
-        return own or (in_model[0] if in_model and in_model != past.of_kind(cls)[-1:] else None)
+        last = reference.of_kind(cls)[-1:]
+        return own or (last[0] if last and last != past.of_kind(cls)[-1:] else None)
+
+
+class PixelStep(Step):
+    """A step that changes values or channels, on the CPU, and leaves each pixel in its place."""
+
+    @abstractmethod
+    def pixels(self, images: Array, alpha: bool) -> tuple[Array, bool]:
+        """The `N×C×H×W` values after it, and whether their last channel is then alpha."""
+
+
+class ConversionStep(Step):
+    """A step that is part of the final scaling and cast, which numpy or a device does at once."""
+
+    @abstractmethod
+    def conversion(self, earlier: Conversion) -> Conversion:
+        """The conversion of the `earlier` steps, with this step added."""
+
+    def check_range(self, low: Array, high: Array, keys: Array) -> None:
+        """Refuse float images by their `N×C` lowest and highest values, which headers lack."""
+        return
 
 
 class GeometricStep(Step):
     """A step that moves pixels. Masks and coordinates follow its `move`."""
 
     is_random: ClassVar[bool] = False
+    """Only a random step gets random numbers. By default, validation data is spared it."""
+    only_picks_lines: ClassVar[bool] = False
+    """Whether its move is always `Lines` or a `Window`, and should wait for the conversion.
+
+    The two are then one pass, which a device can do, and a preview marks the lines that go.
+    """
     joins_resampling: ClassVar[bool] = False
     """Whether it and a resampling right before it are done as one, which blurs less."""
 
     @abstractmethod
     def move(self, size: Size, streams: Array) -> Move:
-        """Where the pixels of some images of `size` go. A random step gets a stream for each."""
+        """Where the pixels of some images of `size` go. A random step gets a stream for each.
+
+        A `Window` is the same for them all, so a random crop must be given as `Lines`.
+        """
 
     def streams(self, draws: Draws, batch: Samples) -> Array:
         """For a random step, each sample's stream of random numbers."""
         return draws.per_sample(self.name, batch.keys, batch.copies)
+
+    def for_validation(self) -> tuple[Step, ...]:
+        return () if self.is_random else (self,)
 
     def size_after(self, size: Size) -> Size:
         height, width = self.sizes(np.array([size]))[0].tolist()
@@ -182,7 +197,7 @@ class GeometricStep(Step):
 
 @dataclass(frozen=True)
 class SizedStep(GeometricStep):
-    """A geometric step that brings images to a size, and leaves alone those that have it."""
+    """A geometric step whose option is a size."""
 
     size: str
     """As the option writes it."""
@@ -195,4 +210,4 @@ class SizedStep(GeometricStep):
         return parse_size(self.name, self.size)
 
     def leaves_unchanged(self, samples: Samples) -> Array:
-        return self.keeps_size(samples)
+        return self.keeps_size(samples) & (not self.is_random)

@@ -20,7 +20,7 @@ from colout_cli.steps.step import Incoming, SizedStep, Step
 @dataclass(frozen=True)
 class Truncate(SizedStep):
     name = "truncate"
-    can_run_on_device = True
+    only_picks_lines = True
 
     side: Side
 

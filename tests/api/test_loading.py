@@ -1,4 +1,6 @@
 import pickle
+from dataclasses import dataclass
+from functools import partial
 from itertools import combinations
 
 import numpy as np
@@ -245,6 +247,47 @@ def test_dataset_in_a_dataloader(imgs):
     )
     heights = [height for batch in loader for height in batch["image"].sizes[:, 1].tolist()]
     assert heights == [len(image) * 85 // 100 for image in imgs.values()]
+
+
+@dataclass(slots=True)
+class MyAugment:
+    steps: object
+
+    def __call__(self, image):
+        return image
+
+    def colour(self, image):
+        return image
+
+
+FLIP = transforms.RandomHorizontalFlip()
+
+
+@pytest.mark.parametrize(
+    "transform",
+    [
+        transforms.RandomApply([FLIP]),
+        transforms.Lambda(FLIP),
+        torch.nn.Sequential(FLIP),
+        FLIP.forward,
+        partial(MyAugment.__call__, FLIP),
+        MyAugment(FLIP),
+        MyAugment({"first": [FLIP]}),
+    ],
+)
+def test_a_flip_is_refused_beside_a_mask_however_it_is_wrapped(transform):
+    save("set/images/a.png"), save("set/masks/a.png", noise(8, 9))
+    with pytest.raises(ValueError, match="got RandomHorizontalFlip"):
+        open_dataset("set", transform)[0]
+
+
+@pytest.mark.parametrize(
+    "transform", [MyAugment(transforms.RandomInvert(0)), MyAugment(FLIP).colour]
+)
+def test_a_harmless_transform_is_accepted_whatever_its_name_or_neighbours(transform):
+    save("set/images/a.png", noise(8, 9)), save("set/masks/a.png", noise(8, 9))
+    item = open_dataset("set", transform)[0]
+    assert_same(item["image"][0], item["mask"])
 
 
 def test_dataset_transforms_keep_masks_aligned(imgs):

@@ -308,3 +308,17 @@ def test_a_file_that_was_saved_without_checksums_is_sound():
         torch.serialization.set_crc32_options(True)
     colout("collate a.pt")
     assert torch.equal(load("batch.pt")["images"], images)
+
+
+@pytest.mark.parametrize("is_edited", [False, True])
+def test_without_a_manifest_batches_are_compared_by_value_and_not_by_bytes(imgs, is_edited):
+    line = "collate imgs --pad --batch-size 6 --normalize imagenet"
+    colout(line)
+    first = Path("batches/batch-00000.pt")
+    before, batch = first.read_bytes(), torch.load(first, weights_only=True)
+    batch["images"][0, 0, 0, 0] += is_edited
+    torch.save(dict(reversed(batch.items())), first)
+    assert first.read_bytes() != before
+    Path("batches/colout.json").write_bytes(b"")
+    colout(line, code=int(is_edited))
+    assert (first.read_bytes() == before) is not is_edited

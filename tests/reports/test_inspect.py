@@ -175,7 +175,7 @@ def test_images_that_only_seem_blank_or_equal_get_no_finding():
 
 
 def test_mask_shares_and_text_lengths(monkeypatch):
-    monkeypatch.setattr("colout_cli.readers.images.ImageReader.samples_a_task", 1)
+    monkeypatch.setattr("colout_cli.readers.images.ImageReader.samples_per_task", 1)
     for name, width, text in (("a", 10, "ab"), ("b", 30, "abcdef")):
         save(f"data/images/{name}.png", noise(5, width))
         save(f"data/masks/{name}.png", np.full((5, width), width, np.uint8))

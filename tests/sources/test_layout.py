@@ -48,6 +48,15 @@ def test_a_split_has_the_ids_of_its_siblings(suffix):
     assert (batch["labels"].tolist(), batch["meta"]["classes"]) == ([1], ["ant", "bee"])
 
 
+def test_what_is_no_class_in_its_own_split_is_none_for_the_siblings():
+    make(".npy", "d/train/cat/a", "d/train/dog/a", "d/val/cat/a", "d/val/dog/a")
+    colout("collate d/val -o d/val/batches/val.pt")
+    np.save(write("d/val/cache/mean.npy", b""), np.zeros(3))
+    torch.save({"fc.weight": torch.ones(9, 9)}, write("d/val/checkpoints/last.pt", b""))
+    for split in ("train", "val"):
+        assert collated(f"d/{split} --skip-bad")["meta"]["classes"] == ["cat", "dog"]
+
+
 @both_kinds
 def test_a_lone_images_folder_is_no_class(suffix):
     make(suffix, "d/images/a", "d/images/b")
@@ -97,12 +106,12 @@ def test_inspect_says_where_splits_and_fields_come_from():
     write("d/train/images/a.txt", "hello")
     write("labels.csv", "file_name,label\ntrain/images/a.png,ant\nval/images/a.png,bee\n")
     assert as_json("inspect d --labels labels.csv")["layout"] == {
-        "splits": "the folders train, val",
+        "splits": "folder names: train, val",
         "labels": "the table labels.csv",
         "texts": "the .txt files beside the images",
         "masks": "the files of the same name in train/masks/, val/masks/",
     }
-    assert "the folders train, val" in colout("inspect d").stdout
+    assert "folder names: train, val" in colout("inspect d").stdout
 
 
 def test_resolving_gives_a_new_source_and_the_opened_one_cannot_change():

@@ -1,8 +1,6 @@
-"""Tensor files. The content picks the decoder, and no code from a file is ever run."""
+"""Loading, verifying and saving tensor files. No code from a file is ever run."""
 
-import io
 import os
-import re
 import sys
 import threading
 from collections.abc import Iterator
@@ -17,19 +15,19 @@ from cachetools import LRUCache
 
 from colout_cli.errors import Unreadable
 from colout_cli.formats.atomic import writing
-from colout_cli.formats.causes import why_unreadable, wrong_kind_of_file
+from colout_cli.formats.causes import why_unreadable
 from colout_cli.formats.storage import DISK, Storage
 from colout_cli.formats.tensors import arrays
 from colout_cli.formats.tensors.checksums import checksum_failure
+from colout_cli.formats.tensors.kinds import decode_by_content
 from colout_cli.formats.tensors.tree import TensorFile, Unopened, check_unpacked_size, tensors_in
 from colout_cli.runtime.machine import usable_memory
 
 MOST_DESCRIPTORS = 12
 MOST_MAPPINGS = 16384
-BYTES_A_TENSOR = 1500
+BYTES_PER_TENSOR = 1500
 """About what Python needs to describe one tensor."""
 
-_NAMES = re.compile(r".*(\.(pt|pth|npy|npz|safetensors)|[-._]idx\d?(-\w+)?(\.gz)?)", re.I | re.S)
 _DAMAGE_FIX = "Copy it again, or run the command that made it again."
 _LOADING = threading.RLock()
 """One file is opened at a time, as the cache and torch's list of allowed classes are shared."""
@@ -43,18 +41,13 @@ class LeftUnopened(Unreadable):
     """A file that is not known to be damaged, but that we do not open."""
 
 
-def has_tensor_name(name: str) -> bool:
-    """Whether a file in a folder counts as a tensor file. One named directly can have any name."""
-    return _NAMES.fullmatch(name) is not None
-
-
 def decode_tensors(file: BinaryIO, name: str) -> TensorFile:
     """The content of an open file, which errors call `name`. A file on a disk is mapped."""
     with _explained(name), _LOADING:
         if arrays.path_on_disk(file):
-            return _decode(file, name)
+            return decode_by_content(file, name)
         check_unpacked_size(size := file.seek(0, os.SEEK_END))
-        content = _decode(file, name)
+        content = decode_by_content(file, name)
         held = max(size, content.unpacked_bytes)
         return replace(content, unpacked_bytes=held, holds_descriptor=False)
 
@@ -112,47 +105,9 @@ def _explained(name: str) -> Iterator[None]:
         raise Unreadable(name, why_unreadable(error), _DAMAGE_FIX) from None
 
 
-def _decode(file: BinaryIO, name: str) -> TensorFile:
-    file.seek(0)
-    start = file.read(64)
-    file.seek(0)
-    if start.startswith(b"\x93NUMPY"):
-        return arrays.decode_npy(file)
-    if start.startswith(arrays.ZIP_START):
-        return _decode_zip(file)
-    if arrays.is_safetensors(start):
-        return arrays.decode_safetensors(file)
-    if start.startswith(b"\x1f\x8b"):
-        return arrays.decode_gzipped_idx(file)
-    if arrays.is_idx(start):
-        return arrays.decode_idx(file)
-    if start.startswith(b"\x80"):
-        from colout_cli.formats.tensors import pt
-
-        return pt.decode_legacy(file)
-    cause = (
-        wrong_kind_of_file(start) or "it is neither an image nor a tensor file that colout reads"
-    )
-    raise Unreadable(name, cause)
-
-
-def _decode_zip(file: BinaryIO) -> TensorFile:
-    with ZipFile(file) as archive:
-        names = [name for name in archive.namelist() if not name.startswith("__MACOSX")]
-        if all(name.endswith(".npy") for name in names):
-            return arrays.decode_npz(file, archive)
-        from colout_cli.formats.tensors import pt
-
-        if len(names) == 1 and has_tensor_name(names[0]):  # A whole .pt was zipped.
-            check_unpacked_size(archive.getinfo(names[0]).file_size)
-            inner = io.BytesIO(archive.read(names[0]))
-            return pt.decode_archive(inner, ZipFile(inner))
-        return pt.decode_archive(file, archive)
-
-
 def _cache_slots(content: TensorFile) -> int:
     """How much of the cache a file takes: by its memory, its mapping or its file descriptor."""
-    held = content.unpacked_bytes + BYTES_A_TENSOR * sum(1 for _ in tensors_in(content.tree))
+    held = content.unpacked_bytes + BYTES_PER_TENSOR * sum(1 for _ in tensors_in(content.tree))
     least = MOST_MAPPINGS // MOST_DESCRIPTORS if content.holds_descriptor else 1
     return min(MOST_MAPPINGS, max(least, -(-held * MOST_MAPPINGS // _cache_bytes())))
 

@@ -12,18 +12,18 @@ from colout_cli.formats.storage import Storage
 from colout_cli.formats.tensors.arrays import ZIP_START, stored_bytes, whole_content
 
 _SLOTS = 1 << 20
-_SOUND_IN_FORKS = memoryview(mmap.mmap(-1, 8 * _SLOTS)).cast("q")
-"""Hashes of the files that were found sound. This memory is shared with forked processes, so
+_INTACT_IN_FORKS = memoryview(mmap.mmap(-1, 8 * _SLOTS)).cast("q")
+"""Hashes of the files that were found intact. This memory is shared with forked processes, so
 that workers, and a DataLoader's new ones in each epoch, do not each read every file whole."""
 
 
 def checksum_failure(path: Path, storage: Storage) -> str | None:
     """What is wrong with the file's CRCs, if anything. An unchanged file is read only once."""
     version = hash((path.absolute(), storage.stamp(path)))
-    if _SOUND_IN_FORKS[version % _SLOTS] == version:
+    if _INTACT_IN_FORKS[version % _SLOTS] == version:
         return None
     if (failure := _verify_once(version, path, storage)) is None:
-        _SOUND_IN_FORKS[version % _SLOTS] = version
+        _INTACT_IN_FORKS[version % _SLOTS] = version
     return failure
 
 

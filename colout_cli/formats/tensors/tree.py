@@ -66,7 +66,7 @@ class TensorFile:
 
 
 class Unopened(DataError):
-    """The file may be sound, but is of a kind or size that we do not open."""
+    """The file may be intact, but is of a kind or size that we do not open."""
 
 
 def children(node: Any, name: str = "") -> Iterator[tuple[str, Any]]:
@@ -118,6 +118,18 @@ def part_at(tree: Any, name: str) -> Any:
 
 def tensors_in(node: Any, name: str = "") -> Iterator[tuple[str, Tensor]]:
     return ((path, leaf) for path, leaf in walk(node, name) if isinstance(leaf, Tensor))
+
+
+def are_equal(one: Any, other: Any) -> bool:
+    """Whether two trees hold the same values. NaN equals NaN."""
+    if isinstance(one, Tensor) and isinstance(other, Tensor):
+        is_float = one.raw.dtype.kind == "f"
+        return one.dtype == other.dtype and np.array_equal(one.raw, other.raw, equal_nan=is_float)
+    if isinstance(one, dict) and isinstance(other, dict):
+        return one.keys() == other.keys() and all(are_equal(one[key], other[key]) for key in one)
+    if isinstance(one, list) and isinstance(other, list):
+        return len(one) == len(other) and all(map(are_equal, one, other))
+    return type(one) is type(other) and bool(one == other)
 
 
 def check_unpacked_size(size: int) -> None:

@@ -44,7 +44,7 @@ def find_stack(
             f"`{stack.masks}` is not one plane of integers for each image", "Reshape it."
         )
     if isinstance(node, list):  # The list itself stands for the `N` axis.
-        stack = replace(stack, layout=layout and layout.removeprefix("N"))
+        stack = replace(stack, axes=layout and layout.removeprefix("N"))
     return stack, labels
 
 
@@ -248,7 +248,7 @@ def _fits_bytes(node: Any) -> bool:
 
 def _masks_fit(stack: Stack, images: Any, masks: Any) -> bool:
     if isinstance(images, Tensor):
-        planes = [as_nchw(images.raw, stack.layout or "")[:, 0].shape]
+        planes = [as_nchw(images.raw, stack.axes or "")[:, 0].shape]
     else:
         planes = [stack.item(entry)[1][:, 0].shape for entry in images]
     found = [tensor for _, tensor in tensors_in(masks)]

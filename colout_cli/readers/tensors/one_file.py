@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from colout_cli.errors import DataError, Unreadable
+from colout_cli.errors import DataError, NoImages, UnclearImages, Unreadable
 from colout_cli.fields import FIELDS, LABELS, MASKS, TEXTS
 from colout_cli.fields.labels import NO_LABEL
 from colout_cli.formats.record import Record, record_in
@@ -15,16 +15,11 @@ from colout_cli.formats.storage import Storage
 from colout_cli.formats.tensors import load_tensors, verify_checksums
 from colout_cli.formats.tensors.tree import Tensor, integers_of_shape, node_at, tensors_in
 from colout_cli.options.reading import ReadOptions
+from colout_cli.readers.limits import check_pixel_count
 from colout_cli.readers.tensors import foreign
 from colout_cli.readers.tensors.axes import as_nchw
 from colout_cli.readers.tensors.stacks import Stack
-from colout_cli.samples.reader import (
-    NoImages,
-    Reader,
-    StoredLabels,
-    UnclearImages,
-    check_pixel_count,
-)
+from colout_cli.samples.reader import Reader, StoredLabels
 from colout_cli.samples.table import Samples, object_column
 
 
@@ -77,7 +72,7 @@ def _table(reader: Reader, stack: Stack, tree: Any, keys: Callable[[int], list[s
     node = node_at(tree, stack.name)
     masks = tensors_in(node_at(tree, stack.masks)) if stack.masks else ()
     if isinstance(node, Tensor):
-        count, *shape = as_nchw(node.raw, stack.layout or "NCHW").shape
+        count, *shape = as_nchw(node.raw, stack.axes or "NCHW").shape
         shapes, dtypes = np.array([shape]), [stack.dtype(node)]
     else:
         items = [stack.item(entry) for entry in node]

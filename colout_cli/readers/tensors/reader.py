@@ -9,7 +9,8 @@ import numpy as np
 from colout_cli.errors import DataError, Unreadable
 from colout_cli.fields import MASKS
 from colout_cli.fields.labels import NO_LABEL
-from colout_cli.formats.tensors import has_tensor_name, load_tensors, verify_checksums
+from colout_cli.formats.tensors import load_tensors, verify_checksums
+from colout_cli.formats.tensors.kinds import has_tensor_name
 from colout_cli.formats.tensors.tree import Tensor, node_at, tensors_in
 from colout_cli.layout.masks import mask_files_refused
 from colout_cli.layout.origins import derived_files, derived_note
@@ -31,7 +32,7 @@ class TensorReader(Reader):
     kind = "tensors"
     output_kinds = ("shards", "batches", "batch")
     default_format = "pt"
-    samples_a_task = 16384
+    samples_per_task = 16384
     marks_alpha = False
     takes_mask_files = False
     has_splits_in_names = True
@@ -40,10 +41,6 @@ class TensorReader(Reader):
     @classmethod
     def is_data_file(cls, name: str) -> bool:
         return has_tensor_name(name)
-
-    @classmethod
-    def claims(cls, name: str, start: bytes) -> bool:
-        return True  # A checkpoint can have any name, and the decoder says what else a file is.
 
     def find_samples(
         self, listing: Listing, names: list[str], options: ReadOptions, workers: Workers
@@ -110,12 +107,14 @@ class TensorReader(Reader):
     def paths(self, samples: Samples) -> list[str]:
         return [str(stack.path) for stack in dict.fromkeys(samples.locations.tolist())]
 
+    def makes_a_class(self, path: Path, options: ReadOptions) -> bool:
+        """A checkpoint does not, and neither does a batch that colout wrote."""
+        found = self._peek(path, options)
+        return found is not None and found.record is None
+
     def class_names_in(self, path: Path, options: ReadOptions) -> list[str]:
-        label_file = Partners(self.storage).find(path, foreign.LABELS)
-        try:
-            return samples_in_file(self, path, path.name, label_file, options).labels.classes
-        except Unreadable:  # It may be a file that holds only labels.
-            return []
+        found = self._peek(path, options)
+        return found.labels.classes if found else []
 
     def stored_padding(self, samples: Samples, at: int) -> tuple[Size, Size] | None:
         if not (stack := samples.locations[at]).padded:
@@ -135,6 +134,14 @@ class TensorReader(Reader):
                 StoredFile(stack.path.name, count, shape, tensors[0].dtype, values, stack.name)
             )
         return files
+
+    def _peek(self, path: Path, options: ReadOptions) -> FileSamples | None:
+        """The samples of a file outside the source, or None if it holds no images."""
+        label_file = Partners(self.storage).find(path, foreign.LABELS)
+        try:
+            return samples_in_file(self, path, path.name, label_file, options)
+        except Unreadable:
+            return None
 
     def _label_files(
         self, listing: Listing, names: list[str], options: ReadOptions

@@ -25,7 +25,8 @@ class Stack:
     """The file's path in its source."""
     name: str
     """The name of the images in the file: a tensor, a list of images, or a list of pairs."""
-    layout: str | None
+    axes: str | None
+    """Such as `NHWC`. None leaves it to the shape of each image in a list."""
     masks: str | None = None
     """The name of the masks in the file."""
     padded: bool = False
@@ -40,7 +41,7 @@ class Stack:
             for at, row in enumerate(rows.tolist()):
                 yield slice(at, at + 1), *self._read_one(tree, images, masks, row)
             return
-        whole = as_nchw(images.raw, self.layout or "NCHW")
+        whole = as_nchw(images.raw, self.axes or "NCHW")
         whole_masks: Any = masks and masks.raw.reshape(len(whole), *whole.shape[2:])
         step = max(1, VALUES_AT_A_TIME // whole[0].size)
         for start in range(0, len(rows), step):
@@ -51,7 +52,7 @@ class Stack:
     def item(self, entry: Any) -> tuple[Tensor, Array]:
         """An entry of a list, and its `1×C×H×W` view."""
         tensor = entry[0] if isinstance(entry, list) else entry
-        return tensor, as_nchw(tensor.raw, infer_axes(tensor.shape, self.layout, None))
+        return tensor, as_nchw(tensor.raw, infer_axes(tensor.shape, self.axes, None))
 
     def _read_one(self, tree: Any, images: Any, masks: Any, row: int) -> tuple[Array, Array | None]:
         if isinstance(images, list):
