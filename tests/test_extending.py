@@ -325,3 +325,5 @@ def test_a_plain_field_comes_from_a_table_and_survives_every_hop():
     colout("augment pictures --format pt")
     assert collated("augmented")["weights"] == [0.5, None]
     assert open_dataset("augmented")[0]["weight"] == 0.5
+    write("set/metadata.csv", "file_name,weight\na.png,heavy\n")
+    assert "line 2 has heavy as its weight" in colout("collate set", code=1).stderr

@@ -57,7 +57,9 @@ class SourceDataset(Dataset[dict[str, Any]]):
                 for key, value in field.item(column[0], self.classes).items():
                     item[key] = as_tensor(value)
         if self.transform and self._has_coordinates:  # No transform knows how to move them.
-            item["image"] = transform_in_place(self.transform, image, "coordinates")
+            item["image"] = transform_in_place(
+                self.transform, image, image.shape[1:], "coordinates"
+            )
         elif self.transform and (mask := item.get(MASKS.item_name)) is not None:
             item["image"], item[MASKS.item_name] = transform_with_mask(self.transform, image, mask)
         elif self.transform:

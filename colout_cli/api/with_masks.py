@@ -3,7 +3,9 @@
 import gc
 import re
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from inspect import getattr_static
+from itertools import islice
 from types import BuiltinFunctionType, FunctionType, MethodType
 from typing import Any
 
@@ -12,13 +14,13 @@ import torch
 from colout_cli.api.colout import ColOutTransform, size_of
 
 _MOVES_PIXELS = re.compile(
-    r"Random\w*(Flip|Rotation|Affine|Perspective|Crop)|\w*Elastic\w*"
+    r"\w*Random\w*(Flip|Rotation|Affine|Perspective|Crop)|\w*Elastic\w*"
     r"|(Auto|Rand|Trivial)Augment\w*|AugMix"
 )
 """The classes of torchvision, and of its imitators, that can move pixels and keep the size."""
 
-MOST_PARTS = 1000
-"""A longer list holds data, and is not searched for transforms."""
+MOST_PARTS = 2000
+"""The search for such a class ends after so many objects, since a transform may hold data."""
 
 
 def transform_with_mask(
@@ -37,36 +39,43 @@ def transform_with_mask(
         image, mask = transform(image, sys.modules["torchvision.tv_tensors"].Mask(mask))
         return image, mask.as_subclass(torch.Tensor)
     advice = "mask (torchvision's v2 transforms move the mask alike)"
-    return transform_in_place(transform, image, advice), mask
+    return transform_in_place(transform, image, mask.shape, advice), mask
 
 
-def transform_in_place(transform: Callable[..., Any], image: Any, companion: str) -> Any:
-    """Apply a transform that must not move pixels, since the image's `companion` would stay."""
-    names = (kind.__name__ for part in _parts(transform, set()) for kind in type(part).__mro__)
+def transform_in_place(
+    transform: Callable[..., Any], image: Any, size: tuple[int, ...], companion: str
+) -> Any:
+    """Apply a transform that must not move pixels, since the `companion` would not follow."""
+    names = (kind.__name__ for part in _parts(transform) for kind in type(part).__mro__)
     culprit = next(filter(_MOVES_PIXELS.fullmatch, names), None)
-    if culprit is None:
-        size, image = size_of(image), transform(image)
-        if size is None or size_of(image) in (None, size):
-            return image
+    if culprit is None and size_of(image := transform(image)) in (None, size):
+        return image
     raise ValueError(
         f"expected a transform that leaves pixels beside their {companion}, "
         f"got {culprit or repr(transform)}"
     )
 
 
-def _parts(holder: object, seen: set[int]) -> Iterator[object]:
-    """A transform, and every other one that it holds, directly or in lists and dicts."""
-    is_container = isinstance(holder, list | tuple | dict) and len(holder) <= MOST_PARTS
-    if id(holder) in seen or not (is_container or callable(holder)):
-        return
-    seen.add(id(holder))
-    yield holder
-    if isinstance(holder, MethodType):
-        # An object's other transforms need not be used by this one method.
-        inner = [holder.__self__] if holder.__name__ in ("__call__", "forward") else []
-    elif isinstance(holder, FunctionType | BuiltinFunctionType | type):
-        inner = []  # What these refer to is a whole module.
-    else:
-        inner = gc.get_referents(holder)
-    for part in inner:
-        yield from _parts(part, seen)
+def _parts(transform: object) -> Iterator[object]:
+    """A transform and the other ones that it holds, also in lists and dicts, the nearest first."""
+    found = [transform]
+    for part in found:  # The list grows while it is read.
+        if callable(part):
+            yield part
+        found += islice(_held_by(part), MOST_PARTS - len(found))
+
+
+def _held_by(part: object) -> Iterable[object]:
+    if isinstance(part, MethodType):
+        if part.__name__ in ("__call__", "forward"):
+            return [part.__self__]
+        # Any other method counts only with the attributes that its code names.
+        names = getattr(getattr(part, "__code__", None), "co_names", ())
+        return [getattr_static(part.__self__, name, None) for name in names]
+    if isinstance(part, FunctionType | BuiltinFunctionType | type):
+        return [getattr(part, "__wrapped__", None)]
+    if isinstance(part, dict):
+        return part.values()
+    if isinstance(part, list | tuple):
+        return part
+    return gc.get_referents(part) if callable(part) else ()

@@ -153,7 +153,7 @@ class PlainField(Field):
 
     @abstractmethod
     def from_cell(self, cell: str) -> Any:
-        """The value that a cell of a table stands for."""
+        """The value that a cell of a table stands for. A wrong cell raises `ValueError`."""
 
     def table_cell(self, value: Any, classes: Sequence[str]) -> Any:
         """The value as JSON holds it in the table of an image folder."""

@@ -146,8 +146,8 @@ class _Join:
         reason = f"the table{'s' * (len(self.used) > 1)} {some(self.used)}"
         values = {}
         for at, each in enumerate(self.fields):
-            cells = ((index, row.cells[at]) for index, row in self.rows.items())
-            if found := {index: each.from_cell(cell) for index, cell in cells if cell is not None}:
+            rows = ((index, row) for index, row in self.rows.items() if row.cells[at] is not None)
+            if found := {index: self._value(each, row, row.cells[at] or "") for index, row in rows}:
                 values[each.name] = found
         names = [self.rows[i].label if i in self.rows else None for i in range(len(self.keys))]
         among = self.labels.union(filter(None, names))
@@ -160,6 +160,15 @@ class _Join:
             if items and (self.rows or self.orphans or self.labels):
                 self.notes.append(f"{counted(len(items), noun)} without a {lack}: {some(items)}")
         return TableValues(labelling, values, reason, self.notes)
+
+    def _value(self, field: PlainField, row: Row, cell: str) -> object:
+        try:
+            return field.from_cell(cell)
+        except ValueError:
+            raise DataError(
+                f"In {some(self.used)}, line {row.line} has {cell} as its {field.item_name}.",
+                "Correct the cell, or leave it empty.",
+            ) from None
 
     def _guess(self, paths: list[str], written: str, base: str) -> int | None:
         """The one sample below the table's folder `base` that a loosely written name fits."""

@@ -34,9 +34,8 @@ class Prepared(NamedTuple):
 
     def images(self) -> Array:
         """The images after all moves, and before the conversion."""
-        return (
-            self.lines.images(self.block.images) if self.lines and self._cuts else self.block.images
-        )
+        images = self.block.images
+        return self.lines.images(images) if self.lines and self._cuts else images
 
     def values(self, field: GeometricField) -> Array | None:
         """The values of a field that follows geometry, after all moves."""

@@ -151,6 +151,7 @@ class Reader(ABC):
         """The pixels of the samples, in any order. With `verify`, checksums must be right."""
 
     def file_names(self, samples: Samples) -> list[str]:
+        """For each sample, the path of its file in the source. By default, that is its key."""
         return list(samples.keys.tolist())
 
     @abstractmethod

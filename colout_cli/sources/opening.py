@@ -65,12 +65,8 @@ def list_source(
         reader, names, unread = _reader_for_folder(listing)
     else:
         listing = Listing(path, whole.parent, storage, True, [whole.name], around, _is_data_file)
-        reader, names, unread, notes = (
-            _reader_for_file(path, storage)(storage),
-            [whole.name],
-            [],
-            [],
-        )
+        reader, names = _reader_for_file(whole, storage)(storage), [whole.name]
+        unread, notes = [], []
 
     contents = reader.find_samples(listing, names, options, workers)
     notes += notes_on_unread_files([*unread, *contents.unread_files])
@@ -137,7 +133,7 @@ def _storage_for(path: Path) -> tuple[Storage, Path]:
 
 
 def _reader_for_file(path: Path, storage: Storage) -> type[Reader]:
-    start = storage.read(path if storage is DISK else os.path.abspath(path), SIGNATURE_BYTES)
+    start = storage.read(path, SIGNATURE_BYTES)
     return next((each for each in READERS if each.claims(path.name, start)), FALLBACK_READER)
 
 
@@ -153,10 +149,8 @@ def _with_files(
         workers.progress.advance(len(more))
     left_out, notes = folders_left_out(replace(listing, names=names), walk.manifests)
     inside = {listing.root / f: walk.manifests[f] for f in outside(left_out, [*walk.manifests])}
-    outputs = {**listing.outputs, **inside}
-    return replace(
-        listing, names=outside(left_out, names), outputs=outputs, links=walk.links
-    ), notes
+    kept, outputs = outside(left_out, names), {**listing.outputs, **inside}
+    return replace(listing, names=kept, outputs=outputs, links=walk.links), notes
 
 
 def _reader_for_folder(listing: Listing) -> tuple[Reader, list[str], list[str]]:

@@ -94,10 +94,12 @@ class Step(ABC):
     # How it is recorded
 
     def entry(self) -> StepEntry:
+        """What the record keeps of it."""
         return {"step": self.name, **asdict(self)}
 
     @classmethod
     def from_entry(cls, entry: StepEntry) -> Self:
+        """The reverse of `entry`. Fields or values of a later release raise `UnknownStep`."""
         if unknown := sorted(entry.keys() - {"step", *(each.name for each in fields(cls))}):
             raise UnknownStep(f"`{cls.name}` with `{unknown[0]}`")
         try:
@@ -188,10 +190,12 @@ class GeometricStep(Step):
         return () if self.is_random else (self,)
 
     def size_after(self, size: Size) -> Size:
+        """Like `sizes`, for one size."""
         height, width = self.sizes(np.array([size]))[0].tolist()
         return height, width
 
     def keeps_size(self, samples: Samples) -> Array:
+        """Which of the samples have the same size after it."""
         return np.asarray((self.sizes(samples.sizes) == samples.sizes).all(axis=1))
 
 

@@ -1,6 +1,6 @@
 import pickle
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, wraps
 from itertools import combinations
 
 import numpy as np
@@ -260,6 +260,19 @@ class MyAugment:
         return image
 
 
+class Pipe:
+    def __init__(self, step):
+        self.step = step
+
+    def apply(self, image):
+        return self.step(image)
+
+
+class GroupRandomHorizontalFlip:
+    def __call__(self, image):
+        return image.flip(-1)
+
+
 FLIP = transforms.RandomHorizontalFlip()
 
 
@@ -270,14 +283,17 @@ FLIP = transforms.RandomHorizontalFlip()
         transforms.Lambda(FLIP),
         torch.nn.Sequential(FLIP),
         FLIP.forward,
+        Pipe(FLIP).apply,
+        wraps(FLIP)(lambda image: FLIP(image)),
+        GroupRandomHorizontalFlip(),
         partial(MyAugment.__call__, FLIP),
         MyAugment(FLIP),
         MyAugment({"first": [FLIP]}),
     ],
 )
-def test_a_flip_is_refused_beside_a_mask_however_it_is_wrapped(transform):
+def test_a_flip_is_refused_beside_a_mask_also_inside_another_transform(transform):
     save("set/images/a.png"), save("set/masks/a.png", noise(8, 9))
-    with pytest.raises(ValueError, match="got RandomHorizontalFlip"):
+    with pytest.raises(ValueError, match=r"got \w*RandomHorizontalFlip"):
         open_dataset("set", transform)[0]
 
 
@@ -300,7 +316,11 @@ def test_dataset_transforms_keep_masks_aligned(imgs):
     ):
         item = open_dataset("imgs", transform, masks="masks")[0]
         assert_same(item["mask"], item["image"][0])
-    for transform in (transforms.CenterCrop(9), transforms.RandomHorizontalFlip()):
+    for transform in (
+        transforms.CenterCrop(9),
+        transforms.RandomHorizontalFlip(),
+        transforms.Compose([transforms.FiveCrop(5), torch.stack]),
+    ):
         with pytest.raises(ValueError, match="beside their mask"):
             open_dataset("imgs", transform, masks="masks")[0]
     scaled = open_dataset("imgs", transforms.Compose([ToTensor()]), masks="masks")[0]
