@@ -4,8 +4,7 @@ import functools
 import inspect
 import os
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from typing import Annotated, Any, get_args, get_origin
+from typing import Annotated, Any, NamedTuple, get_args, get_origin
 
 import typer
 
@@ -14,8 +13,7 @@ from colout_cli.options.group import Option, OptionGroup
 from colout_cli.options.values import flag
 
 
-@dataclass(frozen=True)
-class Subset:
+class Subset(NamedTuple):
     """In `Annotated[Group, Subset(...)]`, it says which of the group's options a command has."""
 
     only: tuple[str, ...] = ()
@@ -67,6 +65,7 @@ def _for_typer(parameter: inspect.Parameter) -> Iterator[inspect.Parameter]:
         yield parameter.replace(kind=parameter.KEYWORD_ONLY)
 
 
+@functools.cache
 def _as_parameter(option: Option) -> inspect.Parameter:
     shown, is_switch = option.flag, option.type is bool
     info = typer.Option(

@@ -16,14 +16,16 @@ from typing import NoReturn
 
 INTERRUPTED = 130
 SECONDS_TO_TIDY_UP = 1.2
+OBJECTS_OF_IMPORTS = 500_000
+"""A little more than importing torch leaves behind."""
+OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 
 def main() -> NoReturn:
     _stop_on_ctrl_c()
     # Workers are the parallelism; a thread pool in each would only compete with them.
     os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", MKL_NUM_THREADS="1")
-    # Frequent collections take a fifth of `import torch`.
-    gc.set_threshold(100_000)
+    _collect_garbage_rarely()
     warnings.simplefilter("ignore")
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
@@ -38,6 +40,18 @@ def main() -> NoReturn:
     except KeyboardInterrupt:
         code = INTERRUPTED
     _leave(code)
+
+
+def _collect_garbage_rarely() -> None:
+    """Imports make many objects and no garbage, and looking at them takes a fifth of their time."""
+
+    def after_imports(*_: object) -> None:
+        gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
+
+    gc.set_threshold(OBJECTS_OF_IMPORTS)
+    gc.callbacks.append(after_imports)
+    if sys.platform != "win32":  # A worker that looked at them would also copy their memory.
+        os.register_at_fork(before=gc.freeze, after_in_child=after_imports)
 
 
 def _leave(code: int) -> NoReturn:

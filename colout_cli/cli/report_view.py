@@ -22,8 +22,6 @@ from colout_cli.cli.tree_view import tree_footer, tree_lines
 from colout_cli.errors import counted, in_bytes, some
 from colout_cli.layout.splits import is_train
 from colout_cli.reports.report import Dataset, Finding, Report, Spread
-from colout_cli.steps import steps_in_words
-from colout_cli.steps.normalize import Normalize
 
 MOST_CLASSES = 12
 MOST_OF_A_KIND = 4
@@ -105,6 +103,8 @@ def _facts(report: Report, in_full: bool) -> Table:
         for topic, reason in report.layout.items():
             table.add_row(f"{topic} from", plain(reason))
     if report.steps:
+        from colout_cli.steps import steps_in_words  # Most reports do without these imports.
+
         table.add_row("steps", plain(steps_in_words(report.steps)))
     if any(values.histogram_sampled for values in (*report.tensors, *report.channels)):
         table.add_row("~", Text("histogram from a sample; every number is exact", "dim"))
@@ -161,7 +161,7 @@ def _print_channels(out: Console, report: Report) -> None:
     if (
         channels
         and len(means) == len(stds) == len(channels)
-        and not any(s["step"] == Normalize.name for s in report.steps)
+        and not any(s["step"] == "normalize" for s in report.steps)
     ):
         flags = Text.assemble("  ", (normalization_flags(means, stds), "green"))
         out.print(Text.assemble(flags, (f"  (of {train})" if train else "", "dim")), soft_wrap=True)

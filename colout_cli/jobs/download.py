@@ -65,7 +65,7 @@ def download(
             # With checksums in place of times, a repaired archive is still the same input.
             stamps="".join(checksums.values()).encode(),
         )
-        result.splits[split] = augment(replace(job, source=source), format, None, None)
+        result.splits[split] = augment(job._replace(source=source), format, None, None)
     return result
 
 

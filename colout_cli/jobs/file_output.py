@@ -2,8 +2,8 @@
 
 import os
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from colout_cli.errors import DataError
 from colout_cli.formats.atomic import TEMPORARY_SUFFIX, clear_temporaries, hidden_prefix
@@ -18,8 +18,7 @@ _OWN_STARTS = (b"", b"\0\0", b"PK", b"\x89P")
 """How a batch or a preview can start, also after a power cut."""
 
 
-@dataclass(frozen=True)
-class FileOutput:
+class FileOutput(NamedTuple):
     job: Job
     fingerprint: Fingerprint
     read_record: Callable[[Path], Record | None]

@@ -3,9 +3,9 @@
 import json
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import xxhash
 
@@ -27,12 +27,11 @@ from colout_cli.steps.truncate import Truncate
 DEFAULT_QUALITY = 95
 
 
-@dataclass(frozen=True)
-class OutputOptions:
+class OutputOptions(NamedTuple):
     """The options of one kind of output."""
 
     given: Mapping[str, Any]
-    defaults: Mapping[str, Any] = field(default_factory=dict)
+    defaults: Mapping[str, Any] = {}
     """The values that mean the same as not giving the option."""
 
 
@@ -50,8 +49,7 @@ def batching_options(
     return OutputOptions({**asdict(batching), **(more or {})}, defaults)
 
 
-@dataclass(frozen=True)
-class Fingerprint:
+class Fingerprint(NamedTuple):
     """It holds no paths, and nothing that cannot change the result."""
 
     stored: StoredFingerprint

@@ -8,6 +8,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 from colout_cli.errors import DataError, Unreadable, some
 from colout_cli.formats.atomic import TEMPORARY_SUFFIX, cannot_write, clear_temporaries
@@ -28,8 +29,7 @@ STAGING = ".colout-next"
 """Where a replacement grows, inside the output, until it is whole."""
 
 
-@dataclass(frozen=True)
-class _Manifests:
+class _Manifests(NamedTuple):
     """The manifests that earlier runs have left."""
 
     old: Manifest | None
@@ -39,8 +39,7 @@ class _Manifests:
     """Whether a power cut has destroyed the manifest."""
 
 
-@dataclass(frozen=True)
-class _Work:
+class _Work(NamedTuple):
     """What this run has to do."""
 
     found: _Manifests
@@ -147,9 +146,9 @@ class FolderOutput:
         if old and self._continues(old) and (old.complete or not (staged and staged.complete)):
             work = _Work(found, self.path, self._intact_in(self.path))
             if old.complete and work.intact.issuperset(old.files):
-                return replace(work, finished=old)
+                return work._replace(finished=old)
         elif staged:
-            work = replace(work, intact=self._intact_in(work.folder))
+            work = work._replace(intact=self._intact_in(work.folder))
         self._check_names(old.files if old else self.files)
         return work
 

@@ -1,7 +1,8 @@
 """What every command that writes starts with: an opened source, an output and workers."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from colout_cli.jobs.fingerprint import Fingerprint, OutputOptions
 from colout_cli.jobs.guards import check_apart, check_links
@@ -18,8 +19,7 @@ from colout_cli.sources.opening import open_source
 from colout_cli.sources.source import Source
 
 
-@dataclass(frozen=True)
-class Job:
+class Job(NamedTuple):
     source: Source
     output: Path
     reading: ReadOptions
@@ -55,7 +55,7 @@ class Job:
         """The job with its source as the options have it read, and its recipe. See `resolve`."""
         limit = self.reading.max_image_pixels
         source, recipe = resolve(self.source, self.settings, batching or Batching(), limit, uniform)
-        return replace(self, source=source), replace(recipe, device=self.device)
+        return self._replace(source=source), replace(recipe, device=self.device)
 
     def fingerprint(self, recipe: Recipe, options: OutputOptions) -> Fingerprint:
         return Fingerprint.of(self.source, self.reading, self.settings, recipe, options)

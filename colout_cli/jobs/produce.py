@@ -1,8 +1,8 @@
 """The course of every job: find what is there, stop if it is up to date or a dry run, or write."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterable, Sequence, Set
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
@@ -33,16 +33,15 @@ class Outcome(NamedTuple):
     unchanged: int
 
 
-@dataclass(frozen=True)
-class Existing:
+class Existing(NamedTuple):
     """What earlier runs have left of an output."""
 
     finished: Record | None = None
     """The output's record, if there is nothing left to do."""
-    intact: set[str] = field(default_factory=set)
+    intact: Set[str] = frozenset()
     """The files that stay as they are."""
     intact_bytes: int = 0
-    damaged: list[str] = field(default_factory=list)
+    damaged: Sequence[str] = ()
     """The files that are there, and are written again."""
 
 
@@ -103,11 +102,11 @@ def produce(product: Product) -> Summary:
             bytes=existing.intact_bytes + outcome.bytes,
             unchanged=outcome.unchanged,
         )
-    return replace(summary, reused=len(existing.intact), mended=existing.damaged)
+    return replace(summary, reused=len(existing.intact), mended=list(existing.damaged))
 
 
 def _fill(product: Product, path: Path, existing: Existing, record: Record) -> Outcome:
-    results = list(product.write(path, existing.intact, record))
+    results = list(product.write(path, set(existing.intact), record))
     failures = (entry for result in results for entry in result.skipped)
     skipped = skipped_entries([*product.job.source.unreadable, *failures])
     if skipped and not len(product.planned.samples.without_files(e.key for e in skipped)):

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from colout_cli.errors import counted
 from colout_cli.fields import LABELS, TEXTS
@@ -15,8 +15,7 @@ from colout_cli.samples.table import Samples
 Status = Literal["written", "up to date", "dry run"]
 
 
-@dataclass(frozen=True)
-class Planned:
+class Planned(NamedTuple):
     """What is known of an output before anything is written."""
 
     kind: OutputKind
@@ -27,7 +26,7 @@ class Planned:
     bytes: int
     offered: Samples | None = None
     """The samples, and also those that --drop-last leaves out."""
-    shapes: list[list[int]] = field(default_factory=list)
+    shapes: Sequence[list[int]] = ()
     order: str | None = None
     padding: float | None = None
     shares_draws: bool = False
@@ -103,7 +102,7 @@ def summarize(job: Job, planned: Planned, record: Record, status: Status) -> Sum
         samples=len(written),
         files=planned.files,
         bytes=planned.bytes,
-        shapes=planned.shapes,
+        shapes=list(planned.shapes),
         sizes=[sizes[areas.argmin()].tolist(), sizes[areas.argmax()].tolist()],
         dtype=planned.recipe.dtype,
         classes=len(source.classes),

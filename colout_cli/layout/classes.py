@@ -2,9 +2,8 @@
 
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -30,13 +29,12 @@ STORED = "the files themselves"
 _PLAIN_INTEGER = re.compile(r"0|-1|[1-9][0-9]{0,17}")
 
 
-@dataclass(frozen=True)
-class Labelling:
+class Labelling(NamedTuple):
     ids: Array
     classes: list[str]
     by: LabelledBy
     reason: str
-    folders: Mapping[str, int] = field(default_factory=dict)
+    folders: Mapping[str, int] = {}
     """The id of each class folder."""
 
 
@@ -158,7 +156,7 @@ def _data_folders(folder: Path, listing: Listing, reader: Reader) -> list[Path]:
     if not any(Manifest.read(path, storage) for path in found):
         return found
     walk = Walk(folder, storage)
-    derived = derived_folders(replace(listing, root=folder), list(walk), walk.manifests)
+    derived = derived_folders(listing._replace(root=folder), list(walk), walk.manifests)
     return [path for path in found if f"{path.name}/" not in derived]
 
 

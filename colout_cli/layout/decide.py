@@ -1,7 +1,8 @@
 """The one place where a source's names are read as splits, classes and masks."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,8 +20,7 @@ from colout_cli.samples.reader import Contents
 from colout_cli.samples.table import Samples, object_column
 
 
-@dataclass(frozen=True)
-class Layout:
+class Layout(NamedTuple):
     """How a source is read. It is plain data."""
 
     is_sample: Array
@@ -43,8 +43,7 @@ class Layout:
         samples = _selected(contents.samples, self.is_sample)
         locations = samples.locations.copy()
         locations[list(self.unusable)] = None
-        return replace(
-            contents,
+        return contents._replace(
             samples=replace(samples, locations=locations, splits=self.splits, fields=self.fields),
             unreadable=[*contents.unreadable, *self.unusable.values()],
             notes=[*contents.notes, *self.notes],
@@ -69,7 +68,7 @@ def decide_layout(listing: Listing, contents: Contents, options: ReadOptions) ->
     splits = find_splits(listing, reader, files, levels, folders_are_classes=stored is None)
     if stored is None:
         labelling = label_by_folders(listing, reader, splits.class_folders, siblings, options)
-        labelling = labelling and replace(labelling, ids=labelling.ids[file_of])
+        labelling = labelling and labelling._replace(ids=labelling.ids[file_of])
     else:
         labelling = label_by_stored(listing, reader, files, stored, options)
 

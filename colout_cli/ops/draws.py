@@ -4,7 +4,7 @@ A stream is one 64-bit number from which any amount of random numbers follows. N
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import xxhash
@@ -14,8 +14,7 @@ from colout_cli.ops.arrays import Array
 _STEP = np.uint64(0x9E3779B97F4A7C15)
 
 
-@dataclass(frozen=True)
-class Draws:
+class Draws(NamedTuple):
     seed: int
     epoch: int = 0
 

@@ -29,8 +29,7 @@ _PARSERS_BY_TYPE: dict[object, Parser] = {
 }
 
 
-@dataclass(frozen=True)
-class Flag:
+class Flag(NamedTuple):
     """How an option appears in `--help`, and how its value is read."""
 
     panel: str

@@ -91,8 +91,7 @@ class ImageReader(Reader):
                 f"{count} with several frames, of which the first is read: {some(several)}"
             )
         stamps = np.concatenate([part.stamps for part in parts])
-        return replace(
-            contents,
+        return contents._replace(
             samples=samples,
             stamps=stamps.tobytes(),
             file_bytes=int(stamps[:, 0].sum()),

@@ -8,6 +8,7 @@ import os
 from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 from colout_cli.errors import Unreadable, cause_of
 from colout_cli.formats.manifest import MANIFEST, Manifest
@@ -16,8 +17,7 @@ from colout_cli.formats.storage import DISK, Storage, lies_in
 _SYSTEM_FOLDERS = ("__MACOSX", "@eaDir", "$RECYCLE.BIN", "__pycache__")
 
 
-@dataclass(frozen=True)
-class Listing:
+class Listing(NamedTuple):
     """What lies at a source's path, before any data file is opened."""
 
     path: Path

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar, Literal, NamedTuple
 
@@ -69,8 +69,7 @@ class Defect(NamedTuple):
         return cls("missing", name, DataError(f"{source / name} is missing.", fix))
 
 
-@dataclass(frozen=True)
-class Contents:
+class Contents(NamedTuple):
     """What a reader finds in a source's files. What their names mean is left to the layout."""
 
     samples: Samples
@@ -80,7 +79,7 @@ class Contents:
     """Whether the reader has used the file of `--labels` itself, so that it is not a table."""
     record: Record | None = None
     """What an earlier run says of the source as a whole."""
-    records: Mapping[str, Record] = field(default_factory=dict)
+    records: Mapping[str, Record] = {}
     """What earlier runs say of its parts, by a file's name or a folder's with a final slash."""
     stamps: bytes = b""
     """The sizes and times of the files, for the fingerprint."""

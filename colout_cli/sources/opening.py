@@ -147,10 +147,10 @@ def _with_files(
     while more := list(islice(found, NAMES_AT_A_TIME)):
         names += more
         workers.progress.advance(len(more))
-    left_out, notes = folders_left_out(replace(listing, names=names), walk.manifests)
+    left_out, notes = folders_left_out(listing._replace(names=names), walk.manifests)
     inside = {listing.root / f: walk.manifests[f] for f in outside(left_out, [*walk.manifests])}
     kept, outputs = outside(left_out, names), {**listing.outputs, **inside}
-    return replace(listing, names=kept, outputs=outputs, links=walk.links), notes
+    return listing._replace(names=kept, outputs=outputs, links=walk.links), notes
 
 
 def _reader_for_folder(listing: Listing) -> tuple[Reader, list[str], list[str]]:
