@@ -16,7 +16,7 @@ Side = Literal["end", "start", "center"]
 """Where padding is added, or where an image is cut. With `center`, both ends share it."""
 
 LARGEST_COUNT = 1 << 31
-_LENGTH = r"([1-9]\d{0,9})"
+_LENGTH = r"([1-9]\d{0,8})"
 _SIZE = re.compile(rf"{_LENGTH}|{_LENGTH}?[xX×]{_LENGTH}?")
 
 

@@ -1,5 +1,6 @@
 """`--resize` and `--max-side`. A side that is free keeps the aspect, and rounds down."""
 
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -8,6 +9,7 @@ from colout_cli.ops.arrays import Array, Size
 from colout_cli.ops.moves import Move, Resample
 from colout_cli.options.batching import Batching
 from colout_cli.options.settings import Settings
+from colout_cli.options.values import SizeOption, count
 from colout_cli.steps.step import SizedStep
 
 
@@ -37,6 +39,11 @@ class Resize(_Resampling):
 class MaxSide(_Resampling):
     name = "max_side"
     joins_resampling = True
+
+    @cached_property
+    def lengths(self) -> SizeOption:
+        """Its option is a count, which may have more digits than a size."""
+        return SizeOption(single=count(self.name, int(self.size)))
 
     @classmethod
     def requested(cls, settings: Settings, batching: Batching) -> Self | None:

@@ -207,7 +207,7 @@ class SizedStep(GeometricStep):
     """As the option writes it."""
 
     def __post_init__(self) -> None:
-        parse_size(self.name, self.size)  # A record could hold anything.
+        _ = self.lengths  # It is checked at once, since a record could hold anything.
 
     @cached_property
     def lengths(self) -> SizeOption:

@@ -53,6 +53,13 @@ def test_the_command_and_python_refuse_a_value_in_the_same_words(imgs, name, val
     assert str(raised.value) in refused(f"collate imgs --{name.replace('_', '-')} {value}", code=2)
 
 
+def test_a_size_has_at_most_nine_digits_and_the_longest_side_may_have_ten(imgs):
+    assert "is not a size" in refused("collate imgs --pad-to 1000000000x", code=2)
+    assert_same(
+        collated("imgs --pad --max-side 2000000000")["images"], collated("imgs --pad")["images"]
+    )
+
+
 def test_the_command_and_python_read_a_list_of_numbers_alike(imgs):
     [batch] = BatchLoader("imgs", pad=True, mean="[0.1, 0.2, 0.3]", std="(0.5)")
     expected = collated("imgs --pad --mean .1,.2,.3 --std .5")
