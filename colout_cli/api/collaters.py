@@ -1,13 +1,14 @@
 """A `collate_fn` that pads by a spec of shapes, and remembers each item's own."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import torch
 
 from colout_cli.api.padding import shapes_of, stack_padded
 from colout_cli.ops.arrays import Array
+from colout_cli.ops.tensors import as_tensor
 
 Spec = Sequence[int | None]
 
@@ -131,8 +132,4 @@ def _largest(shapes: Array, sizes: Spec | None) -> list[int]:
 
 
 def _tensors(batch: Sequence[Any]) -> list[torch.Tensor]:
-    """Torch takes no read-only or reversed arrays, so those are copied."""
-    return [
-        torch.from_numpy(np.require(x, requirements=["C", "W"])) if isinstance(x, np.ndarray) else x
-        for x in batch
-    ]
+    return cast(list[torch.Tensor], list(map(as_tensor, batch)))

@@ -65,7 +65,7 @@ class ImageProduct(Product):
 
         # Compression cannot be known beforehand, so this goes by the source's own.
         pixels, before = (s.prod(axis=1, dtype=float).sum() for s in (sizes, source.samples.sizes))
-        has_other_splits = not is_for_training(samples.splits).all()
+        has_other_splits = any(own is not recipe for _, own in self.recipes)
         train_only = recipe.random_steps if has_other_splits else []
         self.planned = Planned(
             "images",

@@ -86,8 +86,10 @@ def summarize(job: Job, planned: Planned, record: Record, status: Status) -> Sum
         samples.only_readable().without_files(entry.key for entry in skipped)
         for samples in (source.samples, planned.offered or planned.samples, planned.samples)
     )
-    labels, texts = (
-        f.is_present(written.fields.get(f.name, written.keys[:0])) for f in (LABELS, TEXTS)
+    has_label, has_text = (each.is_present(each.column(written)) for each in (LABELS, TEXTS))
+    # What was left out is an image, which has a key, or a whole file of many samples.
+    whole_files = {entry.key for entry in skipped}.difference(
+        source.samples.keys if skipped else ()
     )
     return Summary(
         source=str(source.path),
@@ -95,9 +97,7 @@ def summarize(job: Job, planned: Planned, record: Record, status: Status) -> Sum
         kind=planned.kind,
         status=status,
         read=len(found) + len(skipped),
-        unreadable_files=len({e.key for e in skipped}.difference(source.samples.keys))
-        if skipped
-        else 0,
+        unreadable_files=len(whole_files),
         copies=int((offered.copies > 0).sum()),
         samples=len(written),
         files=planned.files,
@@ -112,8 +112,8 @@ def summarize(job: Job, planned: Planned, record: Record, status: Status) -> Sum
         order=planned.order,
         padding=planned.padding,
         dropped=len(offered) - len(written),
-        missing_labels=int((~labels).sum()),
-        missing_texts=int((~texts).sum()) if texts.any() else 0,
+        missing_labels=int((~has_label).sum()) if source.labelled_by else 0,
+        missing_texts=int((~has_text).sum()) if has_text.any() else 0,
         skipped=skipped,
         notes=[*source.notes, *_notes_on_steps(planned), *planned.notes],
     )

@@ -46,7 +46,7 @@ def label_by_folders(
     options: ReadOptions,
 ) -> Labelling | None:
     """An id for each of the `folders`, as `ImageFolder` gives them for all the splits together."""
-    if not (present := sorted(filter(None, set(folders)))):
+    if not (present := set(filter(None, folders))):
         return None
     known = recorded_classes(listing)
     ids = _recorded_folders(listing, known, siblings)
@@ -62,7 +62,9 @@ def label_by_folders(
     reason = "the class folders"
     if siblings:
         reason += f", numbered together with those of {', '.join(s.name for s in siblings)}"
-    return Labelling(labels, [*known, *new], "folders", reason, {f: ids[f] for f in present})
+    return Labelling(
+        labels, [*known, *new], "folders", reason, {f: ids[f] for f in sorted(present)}
+    )
 
 
 def label_by_stored(

@@ -50,6 +50,5 @@ def cut_image(image: Array, rows: Array, columns: Array) -> Array:
 
 def cut_planes(planes: Array, rows: Array, columns: Array) -> Array:
     """Keep the same lines of every plane of a `…×H×W` array."""
-    return planes.take(rows, -2).take(
-        columns, -1, mode="wrap"
-    )  # This mode checks the fewest things.
+    # The mode "wrap" checks the fewest things.
+    return planes.take(rows, -2).take(columns, -1, mode="wrap")

@@ -62,10 +62,8 @@ class Assembler:
 
     def finish(self, samples: Samples, canvas: Canvas) -> dict[str, Any]:
         """The part of the work that makes tensors, and that a device may do."""
-        placement, kept = (
-            canvas.placement,
-            canvas.filled.nonzero()[0] if canvas.skipped else slice(None),
-        )
+        placement = canvas.placement
+        kept = canvas.filled.nonzero()[0] if canvas.skipped else slice(None)
         sizes, offsets = placement.sizes[kept], placement.offsets[kept]
         content: dict[str, Any] = {
             "images": canvas.images(kept),
