@@ -4,7 +4,7 @@ Fingerprints hold a digest of their source's record, so the order of these field
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
@@ -13,6 +13,7 @@ import numpy as np
 from msgspec import UNSET, UnsetType
 
 from colout_cli.errors import DataError, Unreadable, cause_of
+from colout_cli.formats.tensors.tree import TextList
 from colout_cli.options.reading import LabelType
 
 FORMAT = "colout"
@@ -131,7 +132,11 @@ def is_ours(plain: object, where: Path) -> bool:
 def record_in(tree: Any, where: Path) -> Record | None:
     """The record in the content of a shard or a batch. Someone else's file has none."""
     meta = tree.get("meta") if isinstance(tree, dict) else None
-    return as_typed(meta, Record, where) if is_ours(meta, where) else None
+    if not is_ours(meta, where):
+        return None
+    if meta and isinstance(classes := meta.get("classes"), TextList):  # Files go on sharing it.
+        return replace(as_typed(meta | {"classes": []}, Record, where), classes=classes)
+    return as_typed(meta, Record, where)
 
 
 def skipped_entries(failures: Iterable[Unreadable | Skipped]) -> list[Skipped]:

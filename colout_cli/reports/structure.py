@@ -12,7 +12,7 @@ import numpy as np
 from colout_cli.errors import in_bytes
 from colout_cli.formats.storage import Storage
 from colout_cli.formats.tensors import load_tensors
-from colout_cli.formats.tensors.tree import Instance, Tensor, children, node_at, tensors_in
+from colout_cli.formats.tensors.tree import Tensor, children, node_at, tensors_in
 from colout_cli.ops.stats import Tally, chunks
 from colout_cli.reports.findings import NOT_FINITE_FIX
 from colout_cli.reports.report import Finding, Node, TensorInfo, Values
@@ -39,7 +39,7 @@ def outline(node: Any, path: str, name: str = "") -> Node:
         return Node(name, path, "tensor")
     if not isinstance(node, dict | list):
         return Node(name, path, type(node).__name__, repr(node)[:200])
-    kind = node.class_name if isinstance(node, Instance) else type(node).__name__
+    kind = "list" if isinstance(node, list) else getattr(node, "class_name", "dict")
     if isinstance(node, list) and not any(isinstance(item, dict | list | Tensor) for item in node):
         shown = ", ".join(repr(item)[:60] for item in node[:4]) + ", …" * (len(node) > 4)
         return Node(name, path, kind, f"[{shown}]", len(node))

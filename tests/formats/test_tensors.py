@@ -151,16 +151,12 @@ def test_no_function_from_a_file_is_called(function):
     assert not Path("made").exists()
 
 
-def test_what_the_safe_loader_cannot_open_is_named():
-    torch.save(TENSOR, "p4.pt", pickle_protocol=4)
-    torch.save(argparse.Namespace(), "old.pt", _use_new_zipfile_serialization=False)
+def test_what_cannot_be_opened_is_named():
     np.save("objects.npy", np.array([{}, {}]))
     with zipfile.ZipFile("script.pt", "w") as archive:
         for name in ("data.pkl", "constants.pkl", "code/__torch__.py"):
             archive.writestr(f"script/{name}", "")
     words = {
-        "p4.pt": "protocol 4",
-        "old.pt": "argparse.Namespace",
         "script.pt": "TorchScript",
         "objects.npy": "pickled",
     }
@@ -183,6 +179,7 @@ def test_nesting_repeats_and_unpacked_size_are_limited(monkeypatch):
     )
     assert len(as_json("inspect loop.pt")["tensors"]) == 1
     monkeypatch.setattr("colout_cli.formats.tensors.tree.usable_memory", lambda: 1000)
+    monkeypatch.setattr("colout_cli.formats.tensors.tree.ALWAYS_FITS", 0)
     for name in ("packed.npz", "deflated.pt", "a-idx3-ubyte.gz"):
         WRITERS[name](name)
         assert "unpacks to" in refused(f"collate {name}")
@@ -198,17 +195,3 @@ def test_safetensors_of_every_dtype_equal_the_librarys_own():
     for name, tensor in tensors.items():
         assert (found[name]["dtype"], found[name]["shape"]) == (name, list(tensor.shape))
         assert found[name]["mean"] == pytest.approx(tensor.double().mean().item())
-
-
-def test_a_file_too_large_for_torch_to_map_gives_the_same_values(monkeypatch):
-    def refuse(*_):
-        raise RuntimeError("unable to mmap 9 bytes from file: Cannot allocate memory (12)")
-
-    view = torch.cat([TENSOR, TENSOR], 3)[1:, ..., 11:].bfloat16()[:, :, 2:]
-    torch.save({"first": torch.ones(9), "images": view, "labels": torch.arange(5)}, "a.pt")
-    monkeypatch.setattr(torch.UntypedStorage, "from_file", refuse)
-    if torch.load("a.pt", "meta")["first"].untyped_storage()._checkpoint_offset is None:
-        assert "newer torch" in refused("collate a.pt")
-        return
-    batch = collated("a.pt")
-    assert_same([batch["images"], batch["labels"]], [view, torch.arange(5)])

@@ -153,13 +153,6 @@ def test_any_tensor_file_alone_in_a_zip(name):
     assert_same(collated("a.zip")["images"], torch.tensor(images))
 
 
-@pytest.mark.filterwarnings("ignore:Detected pickle protocol")
-def test_a_pickle_that_the_safe_loader_lacks_instructions_for():
-    torch.save({"images": torch.zeros(2, 8, 8), "raw": b"x"}, "a.pt", pickle_protocol=3)
-    message = refused("collate a.pt")
-    assert "cannot load safely" in message and "damaged" not in message
-
-
 @pytest.mark.parametrize(
     ("shape", "labels", "result"),
     [

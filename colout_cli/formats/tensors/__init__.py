@@ -20,16 +20,13 @@ from colout_cli.formats.storage import DISK, Storage
 from colout_cli.formats.tensors import arrays
 from colout_cli.formats.tensors.checksums import checksum_failure
 from colout_cli.formats.tensors.kinds import decode_by_content
-from colout_cli.formats.tensors.tree import TensorFile, tensors_in
+from colout_cli.formats.tensors.tree import BYTES_PER_TENSOR, TensorFile, tensors_in
 from colout_cli.runtime.machine import usable_memory
 
-MOST_DESCRIPTORS = 12
 MOST_MAPPINGS = 16384
-BYTES_PER_TENSOR = 1500
-"""About what Python needs to describe one tensor."""
 
 _LOADING = threading.RLock()
-"""One file is opened at a time, as the cache and torch's list of allowed classes are shared."""
+"""One file is opened at a time, so that threads do not each unpack the same one."""
 if sys.platform != "win32":  # A fork must not inherit the lock from a thread that it lacks.
     os.register_at_fork(
         before=_LOADING.acquire, after_in_parent=_LOADING.release, after_in_child=_LOADING.release
@@ -38,7 +35,7 @@ if sys.platform != "win32":  # A fork must not inherit the lock from a thread th
 
 def decode_tensors(file: BinaryIO, name: str) -> TensorFile:
     """The content of an open file, which errors call `name`. A file on a disk is mapped."""
-    with _explained(name), _LOADING:
+    with _explained(name):
         return decode_by_content(file, name)
 
 
@@ -94,10 +91,9 @@ def _explained(name: str) -> Iterator[None]:
 
 
 def _cache_slots(content: TensorFile) -> int:
-    """How much of the cache a file takes: by its memory, its mapping or its file descriptor."""
+    """How much of the cache a file takes: by its memory, and at least one for its mapping."""
     held = content.unpacked_bytes + BYTES_PER_TENSOR * sum(1 for _ in tensors_in(content.tree))
-    least = MOST_MAPPINGS // MOST_DESCRIPTORS if content.holds_descriptor else 1
-    return min(MOST_MAPPINGS, max(least, -(-held * MOST_MAPPINGS // _cache_bytes())))
+    return min(MOST_MAPPINGS, max(1, -(-held * MOST_MAPPINGS // _cache_bytes())))
 
 
 @cache

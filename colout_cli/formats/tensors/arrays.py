@@ -4,9 +4,7 @@ import gzip
 import io
 import json
 import math
-import mmap
 import struct
-from pathlib import Path
 from typing import Any, BinaryIO
 from zipfile import ZIP_STORED, ZipFile, ZipInfo
 
@@ -15,6 +13,8 @@ import numpy as np
 from numpy.lib import format as npy
 
 from colout_cli.formats.causes import Unopened
+from colout_cli.formats.tensors.dtypes import held_as
+from colout_cli.formats.tensors.mapping import path_on_disk, whole_content
 from colout_cli.formats.tensors.tree import (
     Instance,
     Tensor,
@@ -28,20 +28,15 @@ BEST_DEFLATE_RATIO = 1032
 
 _IDX_TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
 _SAFETENSORS_TYPES = {
-    **{
-        f"{k.upper()}{8 * n}": (np.dtype(f"{k}{n}").name, f"<{k}{n}")
-        for k in "iuf"
-        for n in (2, 4, 8)
-    },
-    "BOOL": ("bool", "?"),
-    "U8": ("uint8", "u1"),
-    "I8": ("int8", "i1"),
-    "C64": ("complex64", "<c8"),
-    "BF16": ("bfloat16", "<i2"),
-    "F8_E4M3": ("float8_e4m3fn", "i1"),
-    "F8_E5M2": ("float8_e5m2", "i1"),
+    **{f"{k.upper()}{8 * n}": np.dtype(f"{k}{n}").name for k in "iuf" for n in (2, 4, 8)},
+    "BOOL": "bool",
+    "U8": "uint8",
+    "I8": "int8",
+    "C64": "complex64",
+    "BF16": "bfloat16",
+    "F8_E4M3": "float8_e4m3fn",
+    "F8_E5M2": "float8_e5m2",
 }
-"""For each code, the dtype and how numpy holds it."""
 
 
 def is_idx(start: bytes) -> bool:
@@ -56,8 +51,8 @@ def is_safetensors(start: bytes) -> bool:
 def decode_idx(file: BinaryIO) -> TensorFile:
     dtype, shape = _idx_header(file)
     start = file.tell()
-    values = whole_content(file)[start:]
-    return TensorFile("idx", _exactly(values, dtype, shape), holds_descriptor=True)
+    values = memoryview(whole_content(file))[start:]
+    return TensorFile("idx", _exactly(values, dtype, shape))
 
 
 def decode_gzipped_idx(packed_file: BinaryIO) -> TensorFile:
@@ -82,37 +77,33 @@ def decode_gzipped_idx(packed_file: BinaryIO) -> TensorFile:
 
 def decode_npy(file: BinaryIO) -> TensorFile:
     """Calling `np.save` again on an open file adds an array. They are named as in a `.npz`."""
-    rest, arrays = whole_content(file), []
+    rest, arrays = memoryview(whole_content(file)), []
     while rest:
         array, rest = _parse_npy(rest)
         if not isinstance(array, Tensor):
             raise Unopened("it holds pickled Python objects", "Save it as an array of numbers.")
         arrays.append(array)
     named = {f"arr_{number}": array for number, array in enumerate(arrays)}
-    return TensorFile("npy", named if len(arrays) > 1 else arrays[0], holds_descriptor=True)
+    return TensorFile("npy", named if len(arrays) > 1 else arrays[0])
 
 
 def decode_npz(file: BinaryIO, archive: ZipFile) -> TensorFile:
     members = [member for member in archive.infolist() if member.filename.endswith(".npy")]
     packed = sum(member.file_size for member in members if member.compress_type != ZIP_STORED)
     check_unpacked_size(packed)
-    whole = whole_content(file)
+    whole = memoryview(whole_content(file))
     tree = {
-        member.filename.removesuffix(".npy"): _parse_npy(
-            stored_bytes(whole, member)
-            if member.compress_type == ZIP_STORED
-            else memoryview(archive.read(member))
-        )[0]
+        member.filename.removesuffix(".npy"): _parse_npy(member_bytes(whole, archive, member))[0]
         for member in members
     }
-    return TensorFile("npz", tree, packed, holds_descriptor=True)
+    return TensorFile("npz", tree, packed)
 
 
 def decode_safetensors(file: BinaryIO) -> TensorFile:
     """The library checks the file. Its own loaders would copy it, or map it only up to memory."""
     import safetensors
 
-    whole, tree = whole_content(file), {}
+    whole, tree = memoryview(whole_content(file)), {}
     if path := path_on_disk(file):
         with safetensors.safe_open(path, "numpy") as opened:
             names = opened.keys()
@@ -123,28 +114,19 @@ def decode_safetensors(file: BinaryIO) -> TensorFile:
     header = json.loads(bytes(whole[8:start]))
     for name in names:
         code, shape, (first, last) = (header[name][k] for k in ("dtype", "shape", "data_offsets"))
-        dtype, stored = _SAFETENSORS_TYPES.get(code) or (f"bits ({code})", "u1")
+        dtype = _SAFETENSORS_TYPES.get(code, f"bits ({code})")
+        stored = held_as(_SAFETENSORS_TYPES.get(code, "uint8")).newbyteorder("<")
         values = np.frombuffer(whole[start + first : start + last], stored)
         tree[name] = Tensor(
             values.reshape(shape) if code in _SAFETENSORS_TYPES else values, dtype, tuple(shape)
         )
-    return TensorFile("safetensors", tree, holds_descriptor=True)
+    return TensorFile("safetensors", tree)
 
 
-def path_on_disk(file: BinaryIO) -> Path | None:
-    """None for a file that lies in memory or in an archive, and thus cannot be mapped."""
-    is_on_disk = isinstance(getattr(file, "raw", file), io.FileIO) and not isinstance(
-        file.name, int
-    )
-    return Path(file.name) if is_on_disk else None
-
-
-def whole_content(file: BinaryIO) -> memoryview:
-    """All the bytes of a file: mapped if it is on a disk, and otherwise read."""
-    if path_on_disk(file):
-        return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
-    file.seek(0)
-    return memoryview(file.read())
+def member_bytes(whole: memoryview, archive: ZipFile, member: ZipInfo) -> memoryview:
+    """A view of an uncompressed member in the `whole` archive. Any other is unpacked."""
+    is_stored = member.compress_type == ZIP_STORED
+    return stored_bytes(whole, member) if is_stored else memoryview(archive.read(member))
 
 
 def stored_bytes(whole: memoryview, member: ZipInfo) -> memoryview:

@@ -4,12 +4,13 @@ import mmap
 from pathlib import Path
 from zipfile import ZIP_STORED, ZipFile, ZipInfo
 
-import imagecodecs
 from cachetools import cached
+from zlib_ng import zlib_ng
 
 from colout_cli.errors import some
 from colout_cli.formats.storage import Storage
-from colout_cli.formats.tensors.arrays import ZIP_START, stored_bytes, whole_content
+from colout_cli.formats.tensors.arrays import ZIP_START, stored_bytes
+from colout_cli.formats.tensors.mapping import whole_content
 
 _SLOTS = 1 << 20
 _INTACT_IN_FORKS = memoryview(mmap.mmap(-1, 8 * _SLOTS)).cast("q")
@@ -34,7 +35,7 @@ def _verify_once(version: int, path: Path, storage: Storage) -> str | None:
 
 def _verify(path: Path, storage: Storage) -> str | None:
     with storage.open(path) as file:
-        whole = whole_content(file)
+        whole = memoryview(whole_content(file))
         if whole[:4] != ZIP_START:
             return None
         with ZipFile(file) as archive:
@@ -48,4 +49,4 @@ def _fails(whole: memoryview, member: ZipInfo) -> bool:
     # Unpacking checks a compressed member, and torch writes 0 when its checksums are turned off.
     if member.compress_type != ZIP_STORED or not member.CRC:
         return False
-    return imagecodecs.deflate_crc32(stored_bytes(whole, member)) != member.CRC  # type: ignore[arg-type]
+    return zlib_ng.crc32(stored_bytes(whole, member)) != member.CRC

@@ -9,6 +9,7 @@ from zipfile import ZipFile
 
 from colout_cli.formats.causes import unknown_format, unsupported
 from colout_cli.formats.tensors import arrays
+from colout_cli.formats.tensors.mapping import path_on_disk
 from colout_cli.formats.tensors.tree import TensorFile, check_unpacked_size
 
 _NAMES = re.compile(r".*(\.(pt|pth|npy|npz|safetensors)|[-._]idx\d?(-\w+)?(\.gz)?)", re.I | re.S)
@@ -22,12 +23,12 @@ def has_tensor_name(name: str) -> bool:
 
 def decode_by_content(file: BinaryIO, name: str) -> TensorFile:
     """A file on a disk is mapped. Any other is held in memory."""
-    if arrays.path_on_disk(file):
+    if path_on_disk(file):
         return _decode(file, name)
     check_unpacked_size(size := file.seek(0, os.SEEK_END))
     content = _decode(file, name)
     held = max(size, content.unpacked_bytes)
-    return replace(content, unpacked_bytes=held, holds_descriptor=False)
+    return replace(content, unpacked_bytes=held)
 
 
 def _decode(file: BinaryIO, name: str) -> TensorFile:
@@ -47,7 +48,7 @@ def _decode(file: BinaryIO, name: str) -> TensorFile:
     if start.startswith(b"\x80"):
         from colout_cli.formats.tensors import pt
 
-        return pt.decode_legacy(file)
+        return pt.decode_pickles(file)
     cause = "it is neither an image nor a tensor file that colout supports"
     raise unknown_format(file, name, cause, "Convert it to PNG, TIFF or .npy.")
 

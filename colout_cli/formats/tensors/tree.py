@@ -1,15 +1,23 @@
 """The content of a tensor file, whatever its format: dicts and lists with tensors as leaves."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
+from weakref import WeakValueDictionary
 
 import numpy as np
 
 from colout_cli.errors import in_bytes
 from colout_cli.formats.causes import Unopened
+from colout_cli.formats.tensors.dtypes import numbers_of
 from colout_cli.ops.arrays import Array
 from colout_cli.runtime.machine import usable_memory
+
+BYTES_PER_TENSOR = 1500
+"""About what Python needs to describe one tensor."""
+LONG_LIST = 100
+ALWAYS_FITS = 1 << 20
+"""So few bytes are not worth asking the system about."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,12 +51,9 @@ class Tensor:
     def numbers(self, part: Array | None = None) -> Array:
         """`raw`, or a part cut from it, as native numbers."""
         part = self.raw if part is None else part
-        if part.dtype.kind == "i" and not self.dtype.startswith("int"):
-            import torch
-
-            bits = torch.from_numpy(np.array(part)).view(getattr(torch, self.dtype))
-            return bits.to(torch.complex64 if bits.is_complex() else torch.float32).numpy()
-        return part if part.dtype.isnative else part.astype(part.dtype.newbyteorder("="))
+        part = part if part.dtype.isnative else part.astype(part.dtype.newbyteorder("="))
+        holds_bits = part.dtype.kind == "i" and not self.dtype.startswith("int")
+        return numbers_of(part, self.dtype) if holds_bits else part
 
 
 class Instance(dict[str, Any]):
@@ -59,30 +64,48 @@ class Instance(dict[str, Any]):
         self.class_name = class_name
 
 
+class TextList(list[str]):
+    """A long list that holds only texts. Files with equal ones share it, as for their classes."""
+
+    _in_use: ClassVar["WeakValueDictionary[object, TextList]"] = WeakValueDictionary()
+
+    @classmethod
+    def shared(cls, items: Collection[Any]) -> "TextList | None":
+        """None if the items are no such list."""
+        if not isinstance(items, list) or len(items) < LONG_LIST or type(items[0]) is not str:
+            return None
+        key = len(items), items[0]
+        if (known := cls._in_use.get(key)) == items:
+            return known
+        if set(map(type, items)) != {str}:
+            return None
+        made = cls._in_use[key] = cls(items)
+        return made
+
+
 @dataclass(frozen=True)
 class TensorFile:
     format: str
     tree: Any
     unpacked_bytes: int = 0
     """What lies in memory rather than in a mapping."""
-    holds_descriptor: bool = False
 
 
-def children(node: Any, name: str = "") -> Iterator[tuple[str, Any]]:
-    """The nodes right below `node`, with the full names that `--tensor` takes."""
+def children(node: Any, name: str = "", kind: Any = object) -> Iterator[tuple[str, Any]]:
+    """The nodes of a `kind` right below `node`, with the full names that `--tensor` takes."""
     if isinstance(node, dict | list):
         for key, child in node.items() if isinstance(node, dict) else enumerate(node):
-            yield f"{name}.{key}" if name else str(key), child
+            if isinstance(child, kind):
+                yield f"{name}.{key}" if name else str(key), child
 
 
 def walk(node: Any, name: str = "") -> Iterator[tuple[str, Any]]:
     """`node` and every container and tensor below it."""
     yield name, node
-    if isinstance(node, list) and all(isinstance(item, str | None) for item in node):
+    if isinstance(node, TextList):
         return  # Lists of keys and texts can have millions of entries.
-    for child_name, child in children(node, name):
-        if isinstance(child, dict | list | Tensor):
-            yield from walk(child, child_name)
+    for child_name, child in children(node, name, dict | list | Tensor):
+        yield from walk(child, child_name)
 
 
 def node_at(node: Any, name: str) -> Any:
@@ -132,7 +155,7 @@ def are_equal(one: Any, other: Any) -> bool:
 
 
 def check_unpacked_size(size: int) -> None:
-    if size > (limit := usable_memory() // 2):
+    if size > ALWAYS_FITS and size > (limit := usable_memory() // 2):
         raise Unopened(
             f"it unpacks to {in_bytes(size)}, over the limit of half the usable memory "
             f"({in_bytes(limit)})",
