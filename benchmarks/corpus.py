@@ -13,6 +13,8 @@ import imagecodecs
 import numpy as np
 from PIL import Image
 
+USUAL_PIXELS = 500 * 375
+
 
 class Corpus:
     def __init__(self, data: Path, folder: Path):
@@ -37,7 +39,7 @@ class Corpus:
         files = list(path.iterdir())
         return files[0] if len(files) == 1 and files[0].is_file() else path
 
-    def crop(self, index, pixels=500 * 375):
+    def crop(self, index, pixels=USUAL_PIXELS):
         """A random part of a photo at about this area. Plain copies would flatter bucketing."""
         luck = np.random.default_rng(index)
         photo = self.originals[index % len(self.originals)]
@@ -58,7 +60,14 @@ class Corpus:
             list(threads.map(make, range(1, count)))
 
     def photos(self, folder, count):
-        self.each(folder, count, ".jpg", lambda i, path: self.crop(i).save(path, quality=90))
+        """As in real collections, 1 photo in 50 has sides that are 2 to 5 times as long."""
+
+        def save(index, path):
+            chance, factor = np.random.default_rng([index, 1]).uniform((0, 2), (1, 5))
+            pixels = USUAL_PIXELS * (factor**2 if chance < 1 / 50 else 1)
+            self.crop(index, pixels).save(path, quality=90)
+
+        self.each(folder, count, ".jpg", save)
 
     def png(self, folder, count):
         self.each(folder, count, ".png", lambda i, path: self.crop(i).save(path, compress_level=3))
@@ -93,7 +102,7 @@ class Corpus:
             coarse = self.crop(index).convert("L")
             coarse.reduce(24).point(lambda v: v // 32).resize(coarse.size, 0).save(path)
 
-        self.photos(folder / "images", count)
+        self.each(folder / "images", count, ".jpg", lambda i, p: self.crop(i).save(p, quality=90))
         self.each(folder / "masks", count, ".png", save)
 
     def digits(self, folder, count):
@@ -109,9 +118,22 @@ class Corpus:
         self.each(folder, count, ".png", save)
 
     def shards(self, folder, count):
-        photos, out = self.get(f"photos-{count}"), folder / "shards"
-        command = ["augment", photos, "-o", out, "--no-colout", "--format", "pt", "--quiet"]
-        subprocess.run([sys.executable, "-m", "colout_cli", *command], check=True)
+        photos = self.get(f"photos-{count}")
+        self.made_by_colout(folder, "augment", photos, "--no-colout", "--format", "pt")
+
+    def classes(self, folder, count):
+        """Batches of 32 small images, whose records each list this many classes."""
+        source = folder / "source.npz"
+        images = np.random.default_rng(0).integers(0, 256, (20_000, 1, 28, 28), np.uint8)
+        names = [f"n{number:08}" for number in range(count)]
+        np.savez(source, images=images, labels=np.arange(20_000) % count, classes=names)
+        self.made_by_colout(folder, "collate", source, "--batch-size", "32")
+        source.unlink()
+
+    def made_by_colout(self, folder, *arguments):
+        out = folder / "out"
+        command = [sys.executable, "-m", "colout_cli", *arguments, "-o", out, "--quiet"]
+        subprocess.run(command, check=True)
         for path in out.iterdir():
             path.rename(folder / path.name)
         out.rmdir()

@@ -25,11 +25,11 @@ from colout_cli.options.batching import Batching, Order, Per
 from colout_cli.options.reading import MAX_IMAGE_PIXELS, FolderMeaning, LabelType, ReadOptions
 from colout_cli.options.settings import ChannelChoice, DtypeName, Preset, Settings
 from colout_cli.options.values import Side, switch, whole_number
-from colout_cli.pipeline.assemble import Assembler, skipped_in
+from colout_cli.pipeline.assemble import Assembler
 from colout_cli.pipeline.device import checked_device, for_any_thread
 from colout_cli.pipeline.grouping import in_equal_shares
 from colout_cli.pipeline.measure import measured
-from colout_cli.pipeline.plan import Plan, check_plan, plan_batches
+from colout_cli.pipeline.plan import Plan, check_memory, check_padding, plan_batches
 from colout_cli.pipeline.record import record_for
 from colout_cli.pipeline.resolve import resolve
 from colout_cli.runtime.workers import Workers
@@ -182,7 +182,9 @@ class BatchLoader:
         self._cursor = Cursor()
         # Without prefetching, a single worker is the calling thread itself.
         threads = Workers(1) if workers == 0 else Workers(workers, prefetch=True)
-        check_plan(self._plan(0, *share), self._recipe, batching, threads.memory())
+        plan = self._plan(0, *share)
+        check_memory(plan, threads.memory())
+        check_padding(plan, self._recipe, batching)
         self._recipe = measured(self._recipe, self._source.samples, threads, skip_bad)
         self._prefetcher = Prefetcher(threads)
 
@@ -232,8 +234,8 @@ class BatchLoader:
         done = len(plan) if start.is_at_end else start.done
         with closing(self._prefetcher.batches(plan, assemble, done)) as batches:
             for count, batch in enumerate(batches, done + 1):
-                for entry in skipped_in(batch):
-                    warnings.warn(f"left out {entry.key}: {entry.cause}", stacklevel=2)
+                for entry in batch["meta"]["skipped"]:
+                    warnings.warn(f"left out {entry['key']}: {entry['cause']}", stacklevel=2)
                 cursor.reached = Position(start.epoch, count, len(plan), world_size)
                 if batch["keys"] or world_size > 1:  # Ranks must stay in step.
                     yield batch

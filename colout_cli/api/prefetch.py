@@ -14,7 +14,8 @@ import torch
 from threadpoolctl import ThreadpoolController
 
 from colout_cli.fields import geometric_fields_of
-from colout_cli.pipeline.assemble import Assembler, to_device
+from colout_cli.ops.tensors import as_tensor
+from colout_cli.pipeline.assemble import Assembler
 from colout_cli.pipeline.plan import Batch, Plan
 from colout_cli.runtime.workers import Workers
 
@@ -53,15 +54,20 @@ class Prefetcher:
         together = _batches_per_task(plan, assemble)
         parts = [plan.groups[at : at + together] for at in range(0, len(plan), together)]
         tasks = plan.regrouped([np.concatenate(part) for part in parts], assemble.batching)
-        pool, device = self._ready_pool(tasks), assemble.recipe.device
+        pool, recipe = self._ready_pool(tasks), assemble.recipe
         openmp = ThreadpoolController().select(user_api="openmp")
 
         def load(batch: Batch) -> dict[str, Any]:
             torch.get_num_threads()  # Torch's first call in a thread would undo the limit.
             with openmp.limit(limits=1):  # This holds for this thread alone.
-                canvas = pool.call(assemble.fill, batch) if pool else assemble.fill(batch)
-                content = assemble.finish(batch.samples, canvas)
-                return to_device(content, device) if device else content
+                fill = assemble.in_memory
+                content = assemble.content(
+                    batch.samples, pool.call(fill, batch) if pool else fill(batch)
+                )
+                content = {key: _for_torch(value, recipe.device) for key, value in content.items()}
+                if recipe.dtype == "bfloat16":  # Numpy held only its bits.
+                    content["images"] = content["images"].view(torch.bfloat16)
+                return content
 
         with closing(self._workers.map(load, tasks, int(tasks.bytes.max()))) as contents:
             for part, content in zip(parts, contents, strict=True):
@@ -92,6 +98,13 @@ def _batches_per_task(plan: Plan, assemble: Assembler) -> int:
     if (plan.sizes == plan.shapes[0]).all() and (plan.shapes == plan.shapes[0]).all():
         return max(1, PIXELS_PER_TASK // int(plan.pixels.max()))
     return 1
+
+
+def _for_torch(value: Any, device: str | None) -> Any:
+    if isinstance(value, list) and np.ndarray in map(type, value):
+        return [_for_torch(item, device) for item in value]
+    value = as_tensor(value)
+    return value.to(device) if device and isinstance(value, torch.Tensor) else value
 
 
 def _split(content: dict[str, Any], counts: Iterable[int]) -> Iterator[dict[str, Any]]:

@@ -236,11 +236,9 @@ def download(
     """Fetch and verify MNIST or a relative, and write labelled shards."""
     from colout_cli.cli.progress import showing_progress
     from colout_cli.cli.terminal import console, plain, print_json
+    from colout_cli.jobs.download import download
 
     with showing_progress(display.quiet) as progress:
-        progress.start("Loading torch")
-        from colout_cli.jobs.download import download
-
         splits = ["train", "test"] if split == "all" else [split]
         result = download(
             dataset, output, splits, mirror or [], timeout, settings, format, run, progress

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from copy import deepcopy
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
@@ -10,10 +10,10 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from colout_cli.errors import Unreadable
+from colout_cli.fields.planes import Placement
 from colout_cli.formats.record import Record
 from colout_cli.ops.arrays import Array, Size
 from colout_cli.ops.moves import Move
-from colout_cli.ops.pad import window
 from colout_cli.options.batching import Batching
 from colout_cli.options.reading import ReadOptions
 from colout_cli.samples.listing import Listing
@@ -42,26 +42,6 @@ class Fact(NamedTuple):
     title: str
     value: int | Array | dict[str, int] | dict[str, float]
     """A number of samples, one number for each sample, counts by name, or shares by name."""
-
-
-class Placement(NamedTuple):
-    """Where each sample lies in a batch."""
-
-    size: Size | None
-    """The size of the stacked tensor. It is None for a shard of unequal sizes."""
-    sizes: Array
-    offsets: Array
-    batching: Batching
-
-    def paste(self, whole: Array, positions: Array, parts: Array) -> None:
-        """Put `parts` of one size, whose last axes are height and width, into their places."""
-        if self.size is None:
-            for at, part in zip(positions.tolist(), parts, strict=True):
-                whole[at] = part.copy()  # Each needs its own storage, in the usual order.
-        else:
-            which = positions if len(positions) > 1 else slice(positions[0], positions[0] + 1)
-            place = window(self.offsets[positions[0]].tolist(), parts.shape[-2:])
-            whole[which, ..., *place] = parts
 
 
 class Field(ABC):
@@ -120,11 +100,12 @@ class Field(ABC):
 
     @abstractmethod
     def collate(
-        self, samples: Samples, pieces: Sequence[Piece], placement: Placement
-    ) -> dict[str, Array]:
+        self, samples: Samples, pieces: Iterable[Piece], placement: Placement
+    ) -> dict[str, Any]:
         """The entries of a batch. Numbers become a tensor, and a column of objects a list.
 
-        Only a geometric field gets `pieces`. An unreadable sample is in none of them.
+        Only a geometric field gets `pieces`. One with a value for each pixel puts them into
+        `placement.planes`, which may lie in the output file.
         """
 
     def item(self, value: Any, classes: Sequence[str]) -> dict[str, Any]:
@@ -165,8 +146,8 @@ class PlainField(Field):
         return object_column(saved[self.name])
 
     def collate(
-        self, samples: Samples, pieces: Sequence[Piece], placement: Placement
-    ) -> dict[str, Array]:
+        self, samples: Samples, pieces: Iterable[Piece], placement: Placement
+    ) -> dict[str, Any]:
         return {self.name: self.column(samples).copy()}  # The user may change a batch in place.
 
 

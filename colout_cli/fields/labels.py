@@ -8,13 +8,14 @@
 """
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import xxhash
 
-from colout_cli.fields.field import Fact, Piece, Placement, PlainField
+from colout_cli.fields.field import Fact, Piece, PlainField
+from colout_cli.fields.planes import Placement
 from colout_cli.formats.record import Record
 from colout_cli.formats.tensors.tree import Tensor, integers_of_shape
 from colout_cli.ops.arrays import Array
@@ -60,8 +61,8 @@ class Labels(PlainField):
         return [type_of(column), xxhash.xxh3_128_hexdigest(np.ascontiguousarray(column).data)]
 
     def collate(
-        self, samples: Samples, pieces: Sequence[Piece], placement: Placement
-    ) -> dict[str, Array]:
+        self, samples: Samples, pieces: Iterable[Piece], placement: Placement
+    ) -> dict[str, Any]:
         return {self.name: _handed_out(self.column(samples))}
 
     def item(self, value: Any, classes: Sequence[str]) -> dict[str, Any]:

@@ -2,21 +2,21 @@
 
 import colorsys
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from colout_cli.errors import DataError
-from colout_cli.fields.field import Fact, GeometricField, Piece, Placement
+from colout_cli.fields.field import Fact, GeometricField, Piece
+from colout_cli.fields.planes import Placement
 from colout_cli.formats.images import png
 from colout_cli.formats.record import Record
 from colout_cli.ops.arrays import Array, Size
 from colout_cli.ops.mask_levels import WHITE, WhiteEvidence
 from colout_cli.ops.moves import Move
 from colout_cli.ops.normalize import holds
-from colout_cli.ops.pad import blank
 from colout_cli.ops.stats import count_levels
 from colout_cli.options.batching import Batching
 from colout_cli.samples.blocks import read_blocks
@@ -70,22 +70,18 @@ class Masks(GeometricField):
             )
 
     def collate(
-        self, samples: Samples, pieces: Sequence[Piece], placement: Placement
-    ) -> dict[str, Array]:
-        if not pieces:
+        self, samples: Samples, pieces: Iterable[Piece], placement: Placement
+    ) -> dict[str, Any]:
+        padding = placement.batching.mask_padding
+        fit = [_fit_bytes(masks) for _, masks in pieces]
+        if not fit:
             return {}
-        padding, count = placement.batching.mask_padding, len(samples)
-        wide = (masks for _, masks in pieces if masks.dtype != np.uint8)
-        ends = [padding, *(end for masks in wide for end in (masks.min(), masks.max()))]
-        dtype = np.uint8 if all(holds("uint8", end) for end in ends) else np.int64
-        whole = (
-            blank((count, *placement.size), dtype, padding)
-            if placement.size
-            else np.empty(count, object)
+        planes = placement.planes(
+            "uint8" if all(fit) and holds("uint8", padding) else "int64", padding
         )
         for positions, masks in pieces:
-            placement.paste(whole, positions, masks.astype(dtype, copy=False))
-        return {self.name: whole}
+            planes.put(positions, masks)
+        return {self.name: planes.finish()}
 
     def item(self, value: Any, classes: Sequence[str]) -> dict[str, Any]:
         return {self.item_name: value.astype(np.uint8 if value.dtype == np.uint8 else np.int64)}
@@ -135,6 +131,10 @@ class Masks(GeometricField):
                 if evidence.shows_class_ids:
                     return False
         return evidence.white > 0
+
+
+def _fit_bytes(masks: Array) -> bool:
+    return masks.dtype == np.uint8 or bool(masks.min() >= 0 and masks.max() <= 255)
 
 
 MASKS = Masks()

@@ -21,16 +21,14 @@ def writing(path: str | Path) -> Iterator[BinaryIO]:
         folder, f"{hidden_prefix(name)}{os.urandom(4).hex()}{TEMPORARY_SUFFIX}"
     )
     try:
-        with open(temporary, "xb", buffering=1 << 16) as file:
+        with open(temporary, "xb+", buffering=1 << 16) as file:
             yield file
         os.replace(temporary, path)
     except BaseException as error:
         with suppress(OSError):
             os.unlink(temporary)
-        # torch.save turns a failed write into a RuntimeError.
-        reason = error.__context__ if isinstance(error, RuntimeError) else error
-        if isinstance(reason, OSError):
-            raise cannot_write(path, reason) from None
+        if isinstance(error, OSError):
+            raise cannot_write(path, error) from None
         raise
 
 

@@ -12,7 +12,7 @@ from colout_cli.jobs.tensor_product import TensorProduct
 from colout_cli.ops.arrays import is_float
 from colout_cli.options.batching import Batching
 from colout_cli.options.settings import DEFAULT_P, Format, Settings
-from colout_cli.pipeline.plan import check_memory, plan_shards
+from colout_cli.pipeline.plan import plan_shards
 
 
 def with_default_colout(settings: Settings) -> Settings:
@@ -31,7 +31,6 @@ def augment(
     job, recipe = job.resolved(uniform=None if format is None else format == "pt")
     if format == "pt" or (format is None and recipe.bands):
         plan = plan_shards(job.source, recipe, shard_size)
-        check_memory(plan, job.workers.memory(), "Lower --shard-size, or shrink the images.")
         options = {"format": "pt", "shard_size": shard_size}
         return produce(TensorProduct(job, "shards", plan, recipe, Batching(), options))
     if is_float(recipe.dtype or ""):

@@ -13,7 +13,7 @@ from colout_cli.jobs.summary import Summary
 from colout_cli.jobs.tensor_product import TensorProduct
 from colout_cli.options.batching import Batching
 from colout_cli.pipeline.grouping import group_into_batches
-from colout_cli.pipeline.plan import Plan, check_plan, plan_batches
+from colout_cli.pipeline.plan import Plan, check_padding, plan_batches
 from colout_cli.pipeline.recipe import Recipe
 
 USUAL_BATCH_SIZE = 32
@@ -33,7 +33,7 @@ def output_path(given: str | None, batching: Batching) -> Path:
 def collate(job: Job, batching: Batching) -> Summary:
     job, recipe = job.resolved(uniform=True, batching=batching)
     plan = plan_batches(job.source, recipe, batching)
-    check_plan(plan, recipe, batching, job.workers.memory())
+    check_padding(plan, recipe, batching)
     kind: OutputKind = "batch" if batching.is_single else "batches"
     summary = produce(TensorProduct(job, kind, plan, recipe, batching, {}))
     return _with_bucket_advice(summary, plan, recipe, batching)

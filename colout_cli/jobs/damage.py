@@ -48,7 +48,7 @@ def is_intact_tensor_file(path: Path) -> bool:
         has_checksums = is_uncompressed_zip(file)
     try:
         verify_checksums(path)
-        if not has_checksums:  # Otherwise the checksums say it all, and torch need not be loaded.
+        if not has_checksums:  # Otherwise the checksums say it all.
             load_tensors(path, keep=False)
     except Unreadable as error:
         return isinstance(error, LeftUnopened)

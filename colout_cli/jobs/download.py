@@ -1,14 +1,14 @@
 """`colout download`."""
 
-import gzip
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from torchvision import datasets
+import imagecodecs
 
 from colout_cli.formats.atomic import clear_temporaries, writing
 from colout_cli.jobs.augment import augment
+from colout_cli.jobs.datasets import ARCHIVES, DATASETS
 from colout_cli.jobs.fetch import Mirrors
 from colout_cli.jobs.guards import exclusive
 from colout_cli.jobs.job import Job
@@ -18,11 +18,6 @@ from colout_cli.options.running import RunOptions
 from colout_cli.options.settings import Format, Settings
 from colout_cli.runtime.progress import Progress
 
-DATASETS = {
-    "mnist": datasets.MNIST,
-    "fashion-mnist": datasets.FashionMNIST,
-    "kmnist": datasets.KMNIST,
-}
 PREFIXES = {"train": "train", "test": "t10k"}
 
 
@@ -46,10 +41,10 @@ def download(
     progress: Progress,
 ) -> Download:
     dataset = DATASETS[name]
-    folder = root / dataset.__name__
+    folder = root / dataset.folder
     result = Download(str(folder / "raw"), [], {})
     places = Mirrors(mirrors or dataset.mirrors, timeout, progress)
-    checksums = dict(dataset.resources)
+    checksums = dict(zip(ARCHIVES, dataset.checksums, strict=True))
     with exclusive(folder, folder / "raw" / ".colout-lock"):
         clear_temporaries(folder / "raw")
         for archive, md5 in checksums.items():  # Torchvision needs all four, for either split.
@@ -61,7 +56,7 @@ def download(
         job = Job.open(images, folder / split, ReadOptions(), settings, run, progress)
         source = replace(
             job.source,
-            classes=tuple(map(_plain_name, dataset.classes)),
+            classes=dataset.classes,
             # With checksums in place of times, a repaired archive is still the same input.
             stamps="".join(checksums.values()).encode(),
         )
@@ -70,13 +65,7 @@ def download(
 
 
 def _unpack(archive: Path) -> None:
-    content, path = gzip.decompress(archive.read_bytes()), archive.with_suffix("")
+    content, path = imagecodecs.gzip_decode(archive.read_bytes()), archive.with_suffix("")
     if not path.is_file() or path.read_bytes() != content:
         with writing(path) as file:
             file.write(content)
-
-
-def _plain_name(name: str) -> str:
-    """`Zero` for torchvision's `0 - zero`."""
-    number, dash, word = name.partition(" - ")
-    return word.capitalize() if dash and number.isdigit() else name

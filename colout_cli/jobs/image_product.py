@@ -26,9 +26,6 @@ from colout_cli.pipeline.record import record_for
 from colout_cli.samples.table import distinct
 from colout_cli.steps.channels import Channels
 
-WORK_BYTES_PER_VALUE = 8
-"""Room for an image as decoded, cut and encoded."""
-
 
 class ImageProduct(Product):
     def __init__(self, job: Job, recipe: Recipe, encoding: str | None, quality: int | None) -> None:
@@ -91,7 +88,7 @@ class ImageProduct(Product):
         workers.progress.start("Writing", len(self.samples))
         write = partial(write_images, str(path), self.job.run.skip_bad)
         absent = set()
-        for result in workers.map(write, self._tasks(intact), self._task_bytes):
+        for result in workers.map(write, self._tasks(intact), self.recipe.work_bytes(self.samples)):
             absent.update(result.absent)
             yield result
         for name, rows in self.tables.rows(absent):
@@ -103,16 +100,13 @@ class ImageProduct(Product):
         workers = self.job.workers
         workers.progress.start("Checking", len(self.samples))
         found = workers.map(
-            partial(intact_files, str(folder)), self._tasks(set()), self._task_bytes
+            partial(intact_files, str(folder)),
+            self._tasks(set()),
+            self.recipe.work_bytes(self.samples),
         )
         # Format version 1 has one table for all splits.
         tables = {*self.tables.names, TABLE} if self.tables.names else ()
         return set(chain(*found, (name for name in tables if is_intact_table(folder / name))))
-
-    @property
-    def _task_bytes(self) -> int:
-        largest = (self.samples.sizes.prod(axis=1) * self.samples.bands).max()
-        return int(largest) * WORK_BYTES_PER_VALUE
 
     def _tasks(self, intact: set[str]) -> Iterator[ImageTask]:
         copied, quality = self.unchanged & (self.quality is None), self.quality or DEFAULT_QUALITY

@@ -5,13 +5,12 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from colout_cli.errors import Unreadable
 from colout_cli.formats.record import OutputKind, Record, record_in, skipped_entries
-from colout_cli.formats.tensors import load_tensors, save_tensors
+from colout_cli.formats.tensors import load_tensors
 from colout_cli.jobs.damage import is_intact_tensor_file
 from colout_cli.jobs.file_output import FileOutput
 from colout_cli.jobs.fingerprint import Fingerprint, batching_options
@@ -20,15 +19,13 @@ from colout_cli.jobs.job import Job
 from colout_cli.jobs.produce import Destination, Product, Written
 from colout_cli.jobs.summary import Planned
 from colout_cli.options.batching import Batching
+from colout_cli.pipeline.assemble import Assembler
 from colout_cli.pipeline.measure import measured
 from colout_cli.pipeline.plan import Batch, Plan
 from colout_cli.pipeline.recipe import Recipe
 from colout_cli.pipeline.record import record_for
 from colout_cli.runtime.workers import Workers
 from colout_cli.sources.origins import origins_of
-
-if TYPE_CHECKING:
-    from colout_cli.pipeline.assemble import Assembler
 
 FILE_NAMES = {"shards": "shard-{:05}.pt", "batches": "batch-{:05}.pt"}
 
@@ -85,12 +82,11 @@ class TensorProduct(Product):
 
     def prepare(self) -> None:
         job = self.job
-        job.load_torch()
+        if self.recipe.needs_torch:
+            job.load_torch()
         self.recipe = measured(self.recipe, job.source.samples, job.workers, job.run.skip_bad)
 
     def write(self, path: Path, intact: set[str], record: Record) -> Iterable[Written]:
-        from colout_cli.pipeline.assemble import Assembler
-
         job, workers = self.job, self.job.workers
         if self.kind == "batch":  # It has no manifest, so its record holds what that would.
             paths, origins = [path], origins_of(job.source, job.output)
@@ -107,7 +103,9 @@ class TensorProduct(Product):
             return [write(workers.threads(), next(tasks))]
         spare = workers.count // len(paths) if workers.is_local else 1
         threads = Workers(spare) if spare > 1 else None
-        return workers.map(partial(write, threads), tasks, int(self.plan.bytes.max()))
+        return workers.map(
+            partial(write, threads), tasks, self.recipe.work_bytes(self.planned.samples)
+        )
 
     @cached_property
     def _fingerprint(self) -> Fingerprint:
@@ -128,17 +126,14 @@ def _are_intact(paths: list[Path]) -> bool:
     return all(map(is_intact_tensor_file, paths))
 
 
-def _write(assemble: "Assembler", threads: Workers | None, task: _Task) -> Written:
-    from colout_cli.pipeline.assemble import skipped_in, to_device
-
+def _write(assemble: Assembler, threads: Workers | None, task: _Task) -> Written:
     if task.is_intact:
         record = _stored_record(task.path)
         return Written(0, record.skipped if record else [], [])
-    content = to_device(assemble(task.batch, threads), "cpu")
-    if not content["keys"]:
-        return Written(0, skipped_in(content), [task.path.name])
-    save_tensors(content, task.path)
-    return Written(task.path.stat().st_size, skipped_in(content), [])
+    is_saved, skipped = assemble.write(task.batch, task.path, threads)
+    if not is_saved:
+        return Written(0, skipped, [task.path.name])
+    return Written(task.path.stat().st_size, skipped, [])
 
 
 def _stored_record(path: Path) -> Record | None:

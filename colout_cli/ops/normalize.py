@@ -8,6 +8,9 @@ import numpy as np
 
 from colout_cli.ops.arrays import FULL_SCALE, Array, is_float, item_size
 
+_HALVES = ("float16", "bfloat16")
+_BFLOAT16_NAN = 0x7FC0
+
 
 @dataclass(frozen=True)
 class Conversion:
@@ -47,6 +50,27 @@ class Conversion:
 
     def __call__(self, images: Array) -> Array:
         """The converted `…×C×H×W` pixels; bfloat16, which numpy lacks, comes as int16 bits."""
+        if self.target in _HALVES and self.source in FULL_SCALE:
+            return self._looked_up(images)
+        return self._computed(images)
+
+    def _looked_up(self, images: Array) -> Array:
+        """Numpy casts to half precision slowly, so each possible value is converted only once."""
+        *front, bands, height, width = images.shape
+        tables = self._tables
+        result = np.empty((*front, max(bands, len(tables)), height, width), tables.dtype)
+        for band in range(result.shape[-3]):
+            plane, out = images[..., band % bands, :, :], result[..., band, :, :]
+            tables[band % len(tables)].take(plane, out=out, mode="wrap")
+        return result
+
+    @cached_property
+    def _tables(self) -> Array:
+        levels = np.arange(FULL_SCALE[self.source] + 1, dtype=self.source)
+        with np.errstate(over="ignore"):
+            return self._computed(levels.reshape(1, 1, -1))[:, 0]
+
+    def _computed(self, images: Array) -> Array:
         if self.computes:
             images = images.astype(self.work_dtype, order="C")
             if len(self.shift) > images.shape[-3]:
@@ -78,10 +102,17 @@ def holds(dtype: str, value: float) -> bool:
 
 
 def cast(values: Array, dtype: str) -> Array:
-    """`values` as `dtype`; bfloat16 comes as int16 bits."""
-    if dtype not in ("float16", "bfloat16") or (values.dtype == np.float16 and dtype == "float16"):
+    """`values` as `dtype`, rounded as torch does it. Bfloat16 comes as int16 bits."""
+    if dtype not in _HALVES or values.dtype.name == dtype:
         return values.astype(dtype, copy=False)
-    import torch  # Its half-precision casts are vectorized, and numpy's are not.
-
-    halves = torch.from_numpy(np.require(values, requirements=["C", "W"])).to(getattr(torch, dtype))
-    return halves.view(torch.int16).numpy() if dtype == "bfloat16" else halves.numpy()
+    singles = values.astype(np.float32, copy=False)
+    if dtype == "float16":
+        return singles.astype(np.float16)
+    # Bfloat16 is the upper half of a float32. A tie rounds to the even one.
+    rounded = singles.view(np.uint32) >> 16
+    rounded &= 1
+    rounded += 0x7FFF
+    rounded += singles.view(np.uint32)
+    rounded >>= 16
+    rounded[np.isnan(singles)] = _BFLOAT16_NAN
+    return rounded.astype(np.int16)

@@ -26,12 +26,3 @@ def window(start: Sequence[int], shape: Sequence[int]) -> tuple[slice, ...]:
 def blank(shape: Sequence[int], dtype: npt.DTypeLike, value: float | Array = 0) -> Array:
     """An array of padding. Zeros cost nothing until they are overwritten."""
     return np.full(shape, value, dtype) if value else np.zeros(shape, dtype)
-
-
-def padding_mask(size: Sequence[int], sizes: Array, offsets: Array) -> Array:
-    """`N×H×W`, True outside each image."""
-    rows, columns = (
-        (line < offsets[:, [axis]]) | (line >= (offsets + sizes)[:, [axis]])
-        for axis, line in enumerate(map(np.arange, size))
-    )
-    return np.asarray(rows[:, :, None] | columns[:, None, :])

@@ -1,25 +1,31 @@
 """From a planned batch to the dict that is saved, or handed to a training loop."""
 
+from collections import defaultdict
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
+from pathlib import Path
+from tempfile import SpooledTemporaryFile
 from typing import Any
 
 import numpy as np
-import torch
 
 from colout_cli.fields import fields_of
+from colout_cli.fields.planes import Placement
+from colout_cli.formats.atomic import writing
 from colout_cli.formats.record import Record, Skipped, as_plain, skipped_entries
-from colout_cli.ops.arrays import Array
-from colout_cli.ops.pad import padding_mask
-from colout_cli.ops.tensors import as_tensor, from_numpy
+from colout_cli.formats.tensors.pt_writer import PtWriter
 from colout_cli.options.batching import Batching
 from colout_cli.pipeline.canvas import Canvas
 from colout_cli.pipeline.plan import Batch
 from colout_cli.pipeline.process import prepare_samples, random_streams
 from colout_cli.pipeline.recipe import Recipe
+from colout_cli.pipeline.spool import Spool
 from colout_cli.runtime.workers import Workers
 from colout_cli.samples.table import Samples, runs
 
 PIXELS_PER_RUN = 1 << 21
+HELD_BYTES = 1 << 25
+"""So much of a batch's masks waits in memory, and any more in a file beside the output."""
 
 
 @dataclass(frozen=True)
@@ -36,13 +42,31 @@ class Assembler:
     def of(cls, recipe: Recipe, batching: Batching, record: Record, skip_bad: bool) -> "Assembler":
         return cls(recipe, batching, as_plain(record), skip_bad)
 
-    def __call__(self, batch: Batch, threads: Workers | None = None) -> dict[str, Any]:
-        """The batch's content. It lacks the samples that `skipped_in` finds in it."""
-        return self.finish(batch.samples, self.fill(batch, threads))
+    def in_memory(self, batch: Batch) -> Canvas:
+        """The part of the work that needs no torch, and that another process can do."""
+        return self._filled(Canvas(batch, self.recipe, self.batching), batch, None)
 
-    def fill(self, batch: Batch, threads: Workers | None = None) -> Canvas:
-        """The part of the work that is done on the CPU, an image at a time."""
-        recipe, canvas = self.recipe, Canvas(batch, self.recipe, self.batching)
+    def write(
+        self, batch: Batch, path: Path, threads: Workers | None
+    ) -> tuple[bool, list[Skipped]]:
+        """Whether the batch was saved, which takes a readable sample, and what was left out."""
+        with suppress(_NothingToSave), writing(path) as file, ExitStack() as spools:
+
+            def new_spool() -> Spool:
+                return Spool(
+                    spools.enter_context(SpooledTemporaryFile(HELD_BYTES, dir=str(path.parent)))
+                )
+
+            writer = PtWriter(file)
+            canvas = Canvas(batch, self.recipe, self.batching, writer, new_spool)
+            content = self.content(batch.samples, self._filled(canvas, batch, threads))
+            if not content["keys"]:
+                raise _NothingToSave
+            writer.finish(content)
+        return bool(content["keys"]), skipped_entries(canvas.skipped)
+
+    def _filled(self, canvas: Canvas, batch: Batch, threads: Workers | None) -> Canvas:
+        recipe = self.recipe
         skipped = canvas.skipped if self.skip_bad else None
         streams = random_streams(recipe, batch.samples)
 
@@ -60,22 +84,24 @@ class Assembler:
             list(threads.map(fill_run, (everything[span] for span in spans)))
         return canvas
 
-    def finish(self, samples: Samples, canvas: Canvas) -> dict[str, Any]:
-        """The part of the work that makes tensors, and that a device may do."""
-        placement = canvas.placement
-        kept = canvas.filled.nonzero()[0] if canvas.skipped else slice(None)
-        sizes, offsets = placement.sizes[kept], placement.offsets[kept]
+    def content(self, samples: Samples, canvas: Canvas) -> dict[str, Any]:
+        """The batch's entries. Its tensors are arrays, lie in the file, or are on a device."""
+        fields, placement = fields_of(samples), canvas.placement
+        if (kept := canvas.kept) is not None:
+            samples, placement = samples[kept], placement.only(kept)
+        sizes = placement.sizes
         content: dict[str, Any] = {
-            "images": canvas.images(kept),
-            "sizes": torch.tensor(sizes),
-            "offsets": torch.tensor(offsets),
-            "keys": samples[kept].output_keys(),
+            "images": canvas.images(),
+            "sizes": sizes.copy(),
+            "offsets": placement.offsets.copy(),
+            "keys": samples.output_keys(),
         }
-        for field in fields_of(samples):
-            entries = field.collate(samples, canvas.pieces.get(field.name, []), placement)
-            content |= {key: _for_torch(values[kept]) for key, values in entries.items()}
+        for field in fields:
+            for key, value in field.collate(samples, canvas.pieces(field.name), placement).items():
+                is_column = isinstance(value, np.ndarray) and value.dtype == object
+                content[key] = value.tolist() if is_column else value
         if self.batching.pad_mask and placement.size:
-            content["pad_mask"] = from_numpy(padding_mask(placement.size, sizes, offsets))
+            content["pad_mask"] = _padding_mask(placement)
         is_stacked = placement.size and len(sizes)
         share = 1 - sizes.prod(axis=1).mean() / np.prod(placement.size or 1) if is_stacked else 0
         padding = self.meta["padding"] and self.meta["padding"] | {"share": float(share)}
@@ -83,19 +109,16 @@ class Assembler:
         return content | {"meta": self.meta | {"padding": padding, "skipped": skipped}}
 
 
-def skipped_in(content: dict[str, Any]) -> list[Skipped]:
-    return [Skipped(**entry) for entry in content["meta"]["skipped"]]
+class _NothingToSave(Exception):
+    pass
 
 
-def to_device(content: dict[str, Any], device: str) -> dict[str, Any]:
-    def moved(value: Any) -> Any:
-        if isinstance(value, list) and value and isinstance(value[0], torch.Tensor):
-            return list(map(moved, value))
-        return value.to(device) if isinstance(value, torch.Tensor) else value
-
-    return {key: moved(value) for key, value in content.items()}
-
-
-def _for_torch(values: Array) -> Any:
-    """Numbers become one tensor, and a column of objects becomes a list."""
-    return list(map(as_tensor, values)) if values.dtype == object else as_tensor(values)
+def _padding_mask(placement: Placement) -> Any:
+    """True outside each image. Samples of one size have the same place, so they go in together."""
+    planes = placement.planes("bool", True)
+    by_size = defaultdict(list)
+    for at, (height, width) in enumerate(placement.sizes.tolist()):
+        by_size[height, width].append(at)
+    for size, positions in by_size.items():
+        planes.put(np.array(positions), np.broadcast_to(False, (len(positions), *size)))
+    return planes.finish()

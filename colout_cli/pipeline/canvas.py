@@ -1,74 +1,101 @@
 """Where the pixels of a batch land."""
 
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
 import numpy as np
-import torch
 
 from colout_cli.errors import Unreadable
 from colout_cli.fields import geometric_fields_of
-from colout_cli.fields.field import Piece, Placement
+from colout_cli.fields.field import Piece
+from colout_cli.fields.planes import Placement, Planes
+from colout_cli.formats.tensors.pt_writer import PtWriter
 from colout_cli.ops.arrays import Array
-from colout_cli.ops.normalize import cast
-from colout_cli.ops.pad import blank, part_before
-from colout_cli.ops.tensors import from_numpy
+from colout_cli.ops.pad import part_before
 from colout_cli.options.batching import Batching
-from colout_cli.pipeline.device import DeviceBatch
 from colout_cli.pipeline.plan import Batch
 from colout_cli.pipeline.process import Prepared
 from colout_cli.pipeline.recipe import Recipe
+from colout_cli.pipeline.spool import Spool
+
+if TYPE_CHECKING:
+    from colout_cli.pipeline.device import DeviceBatch
 
 
 class Canvas:
-    """Threads fill different positions at once. Until its images are taken, it is all numpy."""
+    """Threads fill different positions at once. It lies in memory, or in a `file`."""
 
-    def __init__(self, batch: Batch, recipe: Recipe, batching: Batching) -> None:
+    def __init__(
+        self,
+        batch: Batch,
+        recipe: Recipe,
+        batching: Batching,
+        file: PtWriter | None = None,
+        new_list: Callable[[], list[Piece] | Spool] = list,
+    ) -> None:
+        """`new_list` makes what keeps the values of a geometric field until they are collated."""
         self.recipe = recipe
-        spare = np.subtract(batch.size or batch.sizes, batch.sizes)
-        self.placement = Placement(
-            batch.size, batch.sizes, part_before(spare, batching.padding_side), batching
+        offsets = part_before(
+            np.subtract(batch.size or batch.sizes, batch.sizes), batching.padding_side
         )
+        self.placement = Placement(batch.size, batch.sizes, offsets, batching, file)
         self.skipped: list[Unreadable] = []
-        self.filled = np.zeros(len(batch), bool)
+        self._filled = np.zeros(len(batch), bool)
         self._followers = geometric_fields_of(batch.samples)
-        self.pieces: dict[str, list[Piece]] = {field.name: [] for field in self._followers}
-        """The values of the fields that follow geometry, until the fields collate them."""
-        self._pad_value = batching.image_padding
-        self._pixels = self._blank(batch)
+        self._pieces = {field.name: new_list() for field in self._followers}
+        self._planes: Planes | None = None
+        self._on_device: DeviceBatch | None = None
+        if recipe.device and not file:  # The batch is to stay there, so it is padded there too.
+            self._on_device = self._for_device(batch, recipe.device)
+        else:
+            dtype, bands = recipe.conversion.target, recipe.bands or 1
+            self._planes = self.placement.planes(dtype, batching.image_padding, (bands,))
 
     def put(self, positions: Array, prepared: Prepared) -> None:
         prepared.check_size(self.placement.sizes[positions[0]])
-        if isinstance(self._pixels, DeviceBatch):
+        if self._on_device:
             offset = self.placement.offsets[positions[0]]
-            self._pixels.put(positions, prepared.block.images, prepared.lines, offset)
-        else:
-            self.placement.paste(self._pixels, positions, prepared.converted(self.recipe))
+            self._on_device.put(positions, prepared.block.images, prepared.lines, offset)
+        elif self._planes:
+            self._planes.put(positions, prepared.converted(self.recipe))
         for field in self._followers:
             if (values := prepared.values(field)) is not None:
-                self.pieces[field.name].append((positions, values))
-        self.filled[positions] = True
+                self._pieces[field.name].append((positions, values))
+        self._filled[positions] = True
 
-    def images(self, kept: Array | slice) -> torch.Tensor | list[torch.Tensor]:
-        if isinstance(self._pixels, DeviceBatch):
-            images = self._pixels.finish(self.recipe.conversion, self._pad_value)
-            if isinstance(kept, slice):
-                return images
-            return torch.cat([images[:0], *(images[at : at + 1] for at in kept)])
-        pixels, dtype = self._pixels[kept], self.recipe.dtype
-        return (
-            from_numpy(pixels, dtype)
-            if self.placement.size
-            else [from_numpy(p, dtype) for p in pixels]
-        )
+    @property
+    def kept(self) -> Array | None:
+        """The positions of the samples that could be read, or None if that is all of them."""
+        return self._filled.nonzero()[0] if self.skipped else None
 
-    def _blank(self, batch: Batch) -> Array | DeviceBatch:
-        recipe, conversion = self.recipe, self.recipe.conversion
-        if batch.size is None:
-            return np.empty(len(batch), object)
-        if recipe.device:
-            uncut = recipe.prepared_sizes(batch.samples.sizes).max(axis=0).tolist()
-            shape = (len(batch), recipe.most_bands(batch.samples), *uncut)
-            return DeviceBatch(recipe.device, shape, conversion.source, batch.size)
-        dtype = conversion.target
-        filler = cast(
-            np.array([self._pad_value], "float32" if dtype == "bfloat16" else dtype), dtype
-        )
-        return blank((len(batch), recipe.bands or 1, *batch.size), filler.dtype, filler[0])
+    def images(self) -> Any:
+        if self._planes:
+            return self._planes.finish(self.kept)
+        assert self._on_device
+        padding = self.placement.batching.image_padding
+        return self._on_device.finish(self.recipe.conversion, padding, self.kept)
+
+    def pieces(self, name: str) -> Iterable[Piece]:
+        """The values of a field, at the positions that they have among the kept samples."""
+        return _Renumbered(self._pieces.get(name, ()), self._filled.cumsum() - 1)
+
+    def _for_device(self, batch: Batch, device: str) -> "DeviceBatch":
+        from colout_cli.pipeline.device import DeviceBatch
+
+        assert batch.size is not None
+        recipe = self.recipe
+        uncut = recipe.prepared_sizes(batch.samples.sizes).max(axis=0).tolist()
+        shape = (len(batch), recipe.most_bands(batch.samples), *uncut)
+        return DeviceBatch(device, shape, recipe.conversion.source, batch.size)
+
+
+@dataclass(frozen=True)
+class _Renumbered:
+    """Unlike a generator, it can be gone through more than once."""
+
+    pieces: Iterable[Piece]
+    numbers: Array
+
+    def __iter__(self) -> Iterator[Piece]:
+        return ((self.numbers[positions], values) for positions, values in self.pieces)

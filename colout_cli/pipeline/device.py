@@ -62,8 +62,14 @@ class DeviceBatch:
         self.rows[positions, offset[0] : offset[0] + rows.shape[1]] = rows
         self.columns[positions, offset[1] : offset[1] + columns.shape[1]] = columns
 
-    def finish(self, conversion: Conversion, pad_value: float = 0) -> torch.Tensor:
+    def finish(
+        self, conversion: Conversion, pad_value: float = 0, kept: Array | None = None
+    ) -> torch.Tensor:
         """The batch on the device. A line of -1 is padding."""
+        if kept is not None:
+            self.pixels, self.rows, self.columns = (
+                a[kept] for a in (self.pixels, self.rows, self.columns)
+            )
         # Pinning uses the thread's current GPU, which would otherwise be the first.
         pins = self.device.type == "cuda"
         with (
@@ -80,7 +86,7 @@ class DeviceBatch:
                 )
                 images = (images.to(shift.dtype) - shift).div_(divisor)
             images = images.to(getattr(torch, conversion.target))
-            if self.rows.min() < 0 or self.columns.min() < 0:
+            if (self.rows < 0).any() or (self.columns < 0).any():
                 outside = (rows < 0)[:, None, :, None] | (columns < 0)[:, None, None, :]
                 value = pad_value if images.is_floating_point() else int(pad_value)
                 filler = as_bits(torch.tensor(value, dtype=images.dtype)).item()

@@ -164,10 +164,8 @@ def plan_batches(
     return Plan(samples, sizes, groups, shapes, order, pixel_bytes, default_order=default_order)
 
 
-def check_plan(plan: Plan, recipe: Recipe, batching: Batching, memory: int) -> None:
-    """Refuse batches that would not fit in memory, and padding that would be wrong."""
-    fix = "Make smaller batches with --batch-size N or --max-pixels N, or shrink the images."
-    check_memory(plan, memory, fix)
+def check_padding(plan: Plan, recipe: Recipe, batching: Batching) -> None:
+    """Refuse padding that would be wrong."""
     dtype, value = recipe.conversion.target, batching.image_padding
     if not holds(dtype, value):
         raise UsageError(
@@ -178,13 +176,14 @@ def check_plan(plan: Plan, recipe: Recipe, batching: Batching, memory: int) -> N
         field.check_padding(plan.samples, batching)
 
 
-def check_memory(plan: Plan, memory: int, fix: str) -> None:
+def check_memory(plan: Plan, memory: int) -> None:
+    """Refuse batches that could not be held whole. Those that go into files never are."""
     if (needed := plan.bytes.max()) > memory * 0.8:
         at = plan.bytes.argmax()
         raise DataError(
             "{:,} samples of up to {}x{} ".format(plan.counts[at], *plan.shapes[at])
             + f"take {in_bytes(needed)}, too much for the {in_bytes(memory)} of usable memory.",
-            fix,
+            "Make smaller batches with --batch-size N or --max-pixels N, or shrink the images.",
         )
 
 

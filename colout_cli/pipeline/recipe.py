@@ -15,6 +15,9 @@ from colout_cli.samples.table import Samples
 from colout_cli.steps.channels import BANDS, Channels
 from colout_cli.steps.step import ConversionStep, GeometricStep, Step
 
+WORK_BYTES_PER_VALUE = 8
+"""Room for an image as decoded, cut, and converted or encoded."""
+
 
 @dataclass(frozen=True)
 class Recipe:
@@ -102,6 +105,13 @@ class Recipe:
     def most_bands(self, samples: Samples) -> int:
         """The most channels that any of the samples has before the conversion."""
         return BANDS.get(self.channels or "") or int(samples.bands.max())
+
+    def work_bytes(self, samples: Samples) -> int:
+        """About the most memory that working on one of the samples takes."""
+        areas = (
+            sizes.prod(axis=1) for sizes in (samples.sizes, self.prepared_sizes(samples.sizes))
+        )
+        return int((np.maximum(*areas) * samples.bands).max()) * WORK_BYTES_PER_VALUE
 
     def prepared_sizes(self, sizes: Array) -> Array:
         """The sizes after the early steps."""

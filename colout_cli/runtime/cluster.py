@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any
 
 from colout_cli.errors import ColoutError, cause_of
-from colout_cli.runtime.machine import usable_memory
 from colout_cli.runtime.progress import Progress
 from colout_cli.runtime.workers import Result, Workers
 from colout_cli.version import __version__
@@ -46,9 +45,6 @@ class Cluster(Workers):
         progress.start("Waiting for workers")
         super().__init__(self._wait_for_workers(), progress)
         self._check_versions()
-
-    def memory(self) -> int:
-        return int(min(self._ask(_memory_per_thread).values(), default=super().memory()))
 
     def require(self, *paths: Path) -> None:
         for path in paths:
@@ -129,7 +125,7 @@ class Cluster(Workers):
         except self.dask.KilledWorker:
             raise ColoutError(
                 "One task killed several workers in turn, most likely for lack of memory.",
-                "Give the workers more memory, or make batches or shards smaller.",
+                "Give the workers more memory, or fewer threads.",
             ) from None
         except ColoutError:
             raise
@@ -144,8 +140,3 @@ class Cluster(Workers):
 def _python(versions: dict[str, Any]) -> str:
     """From what Dask tells of a process, such as `3.12.4.final.0`."""
     return "Python {}.{}".format(*versions["host"]["python"].split("."))
-
-
-def _memory_per_thread(dask_worker: Any) -> int:
-    limit = dask_worker.memory_manager.memory_limit or usable_memory()
-    return int(limit // dask_worker.state.nthreads)

@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import pytest
+import torch
 
 import colout_cli
 from tests.helpers import COLOUT, ROOT, colout, load, make_images, process, refused, write
@@ -29,13 +30,20 @@ def test_the_three_lines_work_as_written_twice():
         ("collate --help", "numpy"),
         ("augment imgs", "torch"),
         ("inspect imgs", "torch"),
-        ("collate imgs --pad --dry-run", "torch"),
+        ("collate imgs --p-row .2 --normalize auto --dtype float16 --pad-mask", "torch"),
+        ("augment imgs --dtype bfloat16", "torch"),
+        ("collate half.pt --crop 4", "torch"),
+        ("inspect half.pt", "torch"),
+        ("preview half.pt", "torch"),
+        ("download --mirror imgs", "torch"),
     ],
 )
 def test_what_does_not_need_torch_does_not_load_it(imgs, line, absent):
+    torch.save(torch.rand(2, 3, 300, 400).bfloat16(), "half.pt")
     result = process(line, env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
     loaded = {each.rpartition("|")[2].strip() for each in result.stderr.splitlines()}
-    assert result.returncode == 0 and "typer" in loaded and absent not in loaded
+    assert result.returncode == 0 or "No mirror gave" in result.stderr
+    assert "typer" in loaded and absent not in loaded
 
 
 def test_importing_the_package_is_light_and_every_name_resolves():

@@ -12,6 +12,7 @@ import torch
 from torchvision import datasets
 
 from colout_cli.jobs import fetch
+from colout_cli.jobs.datasets import ARCHIVES, DATASETS
 from tests.helpers import (
     as_json,
     assert_same,
@@ -81,7 +82,7 @@ def server():
 
 @pytest.fixture
 def archives(monkeypatch):
-    """Small stand-ins for all three datasets, with their checksums in torchvision's tables."""
+    """Small stand-ins for all three datasets, whose checksums we and torchvision are given."""
     resources = []
     for prefix, count in (("train", 30), ("t10k", 10)):
         arrays = {
@@ -93,6 +94,17 @@ def archives(monkeypatch):
             resources.append((path.name, hashlib.md5(path.read_bytes()).hexdigest()))
     for dataset in (datasets.MNIST, datasets.FashionMNIST, datasets.KMNIST):
         monkeypatch.setattr(dataset, "resources", resources)
+    for name, dataset in DATASETS.items():
+        monkeypatch.setitem(DATASETS, name, dataset._replace(checksums=[*dict(resources).values()]))
+
+
+def test_the_table_of_datasets_agrees_with_torchvisions():
+    for ours in DATASETS.values():
+        theirs = getattr(datasets, ours.folder)
+        assert list(zip(ARCHIVES, ours.checksums, strict=True)) == theirs.resources
+        assert set(ours.mirrors) >= set(theirs.mirrors)
+        names = [name.rpartition(" - ")[2].lower() for name in theirs.classes]
+        assert [name.lower() for name in ours.classes] == names
 
 
 def assert_equals_torchvision(dataset, counts):

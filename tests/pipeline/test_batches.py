@@ -6,6 +6,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from colout_cli import BatchLoader
 from colout_cli.ops.draws import Draws
 from colout_cli.options.batching import Batching
 from colout_cli.pipeline.grouping import group_into_batches
@@ -132,6 +133,8 @@ def test_shards_are_bounded_in_bytes(imgs, monkeypatch):
     assert len(sizes) > 2 and max(sizes) <= 30_000
 
 
-def test_a_batch_that_cannot_fit_in_memory_is_refused(imgs):
-    assert "--batch-size" in refused("collate imgs --pad-to 900000x900000")
+def test_a_batch_must_fit_on_the_disk_and_for_the_loader_in_memory(imgs):
+    assert "its disk has" in refused("collate imgs --pad-to 900000x900000")
     assert not Path("batch.pt").exists()
+    with pytest.raises(ValueError, match="usable memory"):
+        BatchLoader("imgs", 12, pad_to="900000x900000")

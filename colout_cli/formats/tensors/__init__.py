@@ -1,4 +1,4 @@
-"""Loading, verifying and saving tensor files. No code from a file is ever run."""
+"""Loading and verifying tensor files. No code from a file is ever run."""
 
 import os
 import sys
@@ -13,7 +13,6 @@ from zipfile import ZIP_STORED, BadZipFile, ZipFile
 from cachetools import LRUCache
 
 from colout_cli.errors import Unreadable
-from colout_cli.formats.atomic import writing
 from colout_cli.formats.causes import CONVERT_ARRAYS, COPY_AGAIN, explained
 from colout_cli.formats.causes import LeftUnopened as LeftUnopened
 from colout_cli.formats.storage import DISK, Storage
@@ -54,14 +53,6 @@ def load_tensors(path: Path, storage: Storage = DISK, keep: bool = True) -> Tens
         if keep:
             _RECENT_FILES[key] = content
         return content
-
-
-def save_tensors(content: dict[str, object], path: Path) -> None:
-    import torch
-
-    # Torch gets an open file, since it would write the name of a path into the bytes.
-    with writing(path) as file:
-        torch.save(content, file)
 
 
 def verify_checksums(path: Path, storage: Storage = DISK) -> None:
