@@ -27,11 +27,12 @@ print(f"{len(os.sched_getaffinity(0))} cores")
 if any(wanted(job.name) for job in commands.JOBS):
     commands.time_commands(corpus, wanted, arguments.repeats)
 if wanted("start"):
-    commands.time_start(arguments.repeats)
+    commands.time_start(corpus, arguments.repeats)
 if wanted("growth"):
     commands.time_growth(corpus, arguments.repeats)
 if wanted("memory"):
     commands.time_beyond_memory(corpus)
+    commands.time_large_outputs(corpus, arguments.repeats)
 if wanted("functions") or wanted("loaders"):
     from benchmarks import library
 

@@ -77,20 +77,12 @@ def measure(job, source, out, repeats):
         shutil.rmtree(out, ignore_errors=True)
         os.sync()
         cost = run(command, watch_memory)
-        sizes = [path.stat().st_size for path in out.rglob("*") if path.is_file()]
-        return cost, len(sizes), sum(sizes)
+        found = [path.stat() for path in out.rglob("*") if path.is_file()]
+        return cost, len(found), sum(min(each.st_size, each.st_blocks * 512) for each in found)
 
     (our_cost, files, size), (their_cost, _, their_size) = fresh(ours, True), fresh(theirs, True)
-    uses_torch = any(out.rglob("*.pt")) or str(source).endswith(".pt")
-    floor = [
-        sys.executable,
-        HERE / "floor.py",
-        source,
-        out,
-        files,
-        size,
-        "torch" if uses_torch else "none",
-    ]
+    library = "torch" if "--resize" in job.arguments else "none"
+    floor = [sys.executable, HERE / "floor.py", source, out, files, size, library]
     commands = [ours, theirs] + [floor] * (verb != "preview")
     rounds = [[fresh(command)[0].seconds for command in commands] for _ in range(repeats)]
     shutil.rmtree(out, ignore_errors=True)
@@ -122,11 +114,22 @@ def time_commands(corpus, wanted, repeats):
             )
 
 
-def time_start(repeats):
-    print_header("Start", "`colout --help`", "`import torch`", "Ratio")
-    commands = [*COLOUT, "--help"], [sys.executable, "-c", "import torch"]
-    ours, torch = (median(run(each).seconds for _ in range(repeats + 2)) for each in commands)
-    print_row(f"{ours:.2f} s", f"{torch:.2f} s", f"{ours / torch:.2f}")
+def time_start(corpus, repeats):
+    print_header("Start", "Commands", "Time", "`import torch`", "Ratio")
+    out = corpus.folder / "out"
+    lines = [
+        ["augment", HERE.parent / "sample_data", "--p-row", 0.15, "-o", out / "augmented"],
+        ["collate", out / "augmented", "--pad", "-o", out / "batch.pt"],
+        ["inspect", out / "batch.pt"],
+    ]
+    for name, commands in {"`colout --help`": [["--help"]], "The README's three": lines}.items():
+        rounds = []
+        for _ in range(repeats + 2):
+            ours = sum(run([*COLOUT, *arguments]).seconds for arguments in commands)
+            rounds.append((ours, run([sys.executable, "-c", "import torch"]).seconds))
+            shutil.rmtree(out, ignore_errors=True)
+        ours, torch = map(median, zip(*rounds, strict=True))
+        print_row(name, f"{ours:.2f} s", f"{torch:.2f} s", f"{ours / torch:.2f}")
 
 
 def time_growth(corpus, repeats):
@@ -178,3 +181,23 @@ def time_beyond_memory(corpus):
         cost = run(["sh", "-c", 'ulimit -d 1464843; exec "$@"', "-", *command], watch_memory=True)
         shutil.rmtree(out, ignore_errors=True)
         print_row(f"`{arguments}`", f"{cost.seconds:.1f} s", f"{cost.memory / 1e6:.0f} MB")
+
+
+def time_large_outputs(corpus, repeats):
+    print_header("Large batches and class lists", "Job", "Time", "Memory")
+    out = corpus.folder / "out"
+    one_batch = "collate --pad-to 600x600 --truncate center --normalize imagenet"
+    jobs = {
+        "`collate` 1,000 photos into one batch of 4.3 GB": [
+            *(*one_batch.split(), corpus.get("photos-1000"), "-o", out / "batch.pt")
+        ],
+        "`inspect` 625 batches with 10 classes": ["inspect", corpus.get("classes-10")],
+        "`inspect` 625 batches with 20,000 classes": ["inspect", corpus.get("classes-20000")],
+    }
+    for name, arguments in jobs.items():
+        costs = []
+        for turn in range(repeats + 1):
+            costs.append(run([*COLOUT, *arguments], watch_memory=turn == 0))
+            shutil.rmtree(out, ignore_errors=True)
+        seconds = median(cost.seconds for cost in costs[1:])
+        print_row(name, f"{seconds:.2f} s", f"{costs[0].memory / 1e6:.0f} MB")

@@ -1,7 +1,7 @@
 """The least that a job can cost: `python floor.py SOURCE OUT FILES BYTES torch|none`.
 
 It reads and decodes every input, and writes as many files and bytes as colout did, on every core.
-Where colout needs torch, it imports that first.
+Holes do not count. Where colout needs torch, which is to resize, it imports that first.
 """
 
 import gc
