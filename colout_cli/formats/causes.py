@@ -55,6 +55,10 @@ class Unopened(DataError):
     """The file may be intact, but is of a kind or size that we do not open."""
 
 
+class Damaged(ValueError):
+    """The file contradicts itself, or lacks a part. The message says how."""
+
+
 class LeftUnopened(Unreadable):
     """The same as `Unopened`, once the file's name is known."""
 

@@ -56,6 +56,8 @@ def describe_tensors(
     """Every tensor below `node`. Those whose values are `known` are not read again."""
     tensors = dict(tensors_in(node, name))
     due = {key: t for key, t in tensors.items() if key not in known and t.is_numeric}
+    # With dots in keys, two entries can have one full name. Workers find only the first.
+    due = {k: t for k, t in due.items() if node_at(node, k[len(name) + bool(name) :]) is t}
     tallies = {key: Tally() for key in due}
     values = dict(known)
     workers.progress.start("Measuring", sum(tensor.raw.nbytes for tensor in due.values()), "bytes")

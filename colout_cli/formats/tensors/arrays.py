@@ -4,6 +4,7 @@ import gzip
 import io
 import json
 import math
+import re
 import struct
 from typing import Any, BinaryIO
 from zipfile import ZIP_STORED, ZipFile, ZipInfo
@@ -26,6 +27,8 @@ NPY_START = b"\x93NUMPY"
 ZIP_START = b"PK\x03\x04"
 BEST_DEFLATE_RATIO = 1032
 
+_PICKLE = re.compile(rb"\x80[\2-\5]|L\d{24}L\n|\(*([dl]p[01]\n|[]}]q[\0\1]|c[\w.]+\n\w+\n[pq(])")
+"""Protocols 0 and 1 have no signature, so they are told by how their usual contents start."""
 _IDX_TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
 _SAFETENSORS_TYPES = {
     **{f"{k.upper()}{8 * n}": np.dtype(f"{k}{n}").name for k in "iuf" for n in (2, 4, 8)},
@@ -41,6 +44,10 @@ _SAFETENSORS_TYPES = {
 
 def is_idx(start: bytes) -> bool:
     return len(start) >= 4 and start[:2] == b"\0\0" and start[2] in _IDX_TYPES and 0 < start[3] < 5
+
+
+def is_pickle(start: bytes) -> bool:
+    return _PICKLE.match(start) is not None
 
 
 def is_safetensors(start: bytes) -> bool:
@@ -125,8 +132,10 @@ def decode_safetensors(file: BinaryIO) -> TensorFile:
 
 def member_bytes(whole: memoryview, archive: ZipFile, member: ZipInfo) -> memoryview:
     """A view of an uncompressed member in the `whole` archive. Any other is unpacked."""
-    is_stored = member.compress_type == ZIP_STORED
-    return stored_bytes(whole, member) if is_stored else memoryview(archive.read(member))
+    if member.compress_type == ZIP_STORED:
+        return stored_bytes(whole, member)
+    with archive.open(member) as file:  # Without a size, it would unpack more than is declared.
+        return memoryview(file.read(member.file_size))
 
 
 def stored_bytes(whole: memoryview, member: ZipInfo) -> memoryview:

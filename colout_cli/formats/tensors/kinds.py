@@ -33,7 +33,7 @@ def decode_by_content(file: BinaryIO, name: str) -> TensorFile:
 
 def _decode(file: BinaryIO, name: str) -> TensorFile:
     file.seek(0)
-    start = file.read(64)
+    start = file.read(256)
     file.seek(0)
     if start.startswith(arrays.NPY_START):
         return arrays.decode_npy(file)
@@ -45,7 +45,7 @@ def _decode(file: BinaryIO, name: str) -> TensorFile:
         return arrays.decode_gzipped_idx(file)
     if arrays.is_idx(start):
         return arrays.decode_idx(file)
-    if start.startswith(b"\x80"):
+    if arrays.is_pickle(start):
         from colout_cli.formats.tensors import pt
 
         return pt.decode_pickles(file)

@@ -52,7 +52,7 @@ class Tensor:
         """`raw`, or a part cut from it, as native numbers."""
         part = self.raw if part is None else part
         part = part if part.dtype.isnative else part.astype(part.dtype.newbyteorder("="))
-        holds_bits = part.dtype.kind == "i" and not self.dtype.startswith("int")
+        holds_bits = part.dtype.kind == "i" and ("float" in self.dtype or "complex" in self.dtype)
         return numbers_of(part, self.dtype) if holds_bits else part
 
 
@@ -121,9 +121,12 @@ def node_at(node: Any, name: str) -> Any:
             if first.isdecimal() and int(first) < len(node)
             else None
         )
+    if isinstance(node, dict) and rest and (found := node_at(node.get(first), rest)) is not None:
+        return found
     for key, child in children(node):  # A key can hold dots itself.
         if (
-            f"{name}.".startswith(f"{key}.")
+            key != first
+            and f"{name}.".startswith(f"{key}.")
             and (found := node_at(child, name[len(key) + 1 :])) is not None
         ):
             return found

@@ -9,6 +9,7 @@ from colout_cli.formats.tensors.pickles import numpy_arrays, torch_tensors
 from colout_cli.formats.tensors.pickles.screening import MAX_DEPTH, MAX_REPEATS, too_intricate
 from colout_cli.formats.tensors.pickles.stand_ins import STORAGE, Buffer, StandIn, name_of
 from colout_cli.formats.tensors.tree import (
+    ALWAYS_FITS,
     BYTES_PER_TENSOR,
     Instance,
     Tensor,
@@ -17,6 +18,8 @@ from colout_cli.formats.tensors.tree import (
 )
 
 LONGEST_SHOWN = 200
+_LONG_NAME = 256
+"""Each entry below a key has that key in its full name, so long names count as repeats."""
 _MOST_BITS = 4096
 """Python refuses to print a much longer integer."""
 
@@ -41,7 +44,7 @@ _BYTES = {"_codecs.encode", "builtins.bytes", "builtins.bytearray"}
 
 class TreeBuilder:
     def __init__(
-        self, storage: Callable[[StandIn], Tensor], embedded: Callable[[Buffer], Any]
+        self, storage: Callable[[StandIn], Tensor], embedded: Callable[[Buffer], Tensor]
     ) -> None:
         """`storage` finds a storage's values, and `embedded` opens a file within the pickle."""
         self._storage, self._embedded = storage, embedded
@@ -50,7 +53,7 @@ class TreeBuilder:
         """The containers so far. Holding them keeps their ids from being used again."""
         self._leaves: dict[int, Any] = {}
         self._encoded: dict[int, bytes] = {}
-        self._repeats = 0
+        self._repeats = self._name_length = self._checked_bytes = 0
         self.unpacked_bytes = 0
         """What was allocated for values that could not stay views of the file or of its pickle."""
 
@@ -73,11 +76,13 @@ class TreeBuilder:
 
     def _note(self, node: Any) -> None:
         """Count a visit to a container."""
-        if id(node) in self._seen:
-            self._repeats += _length(node)
+        self._repeat(_length(node) * ((id(node) in self._seen) + self._name_length // _LONG_NAME))
+        self._seen[id(node)] = node
+
+    def _repeat(self, count: int) -> None:
+        self._repeats += count
         if len(self._above) >= MAX_DEPTH or self._repeats > MAX_REPEATS:
             raise too_intricate()
-        self._seen[id(node)] = node
 
     def _built(self, node: Any) -> Any:
         if isinstance(node, StandIn):
@@ -97,11 +102,14 @@ class TreeBuilder:
         built: dict[str, Any] = {}
         for key, value in pairs:
             name = self._key(key)
+            self._name_length += len(name)
+            self._repeat(self._name_length // _LONG_NAME)
             built[name if name not in built else f"{name} ({len(built)})"] = self.build(value)
+            self._name_length -= len(name)
         return built
 
     def _key(self, key: Any) -> str:
-        built = self.build(key)
+        built = [] if isinstance(key, tuple | frozenset) else self.build(key)
         if isinstance(built, dict | list | Tensor):
             return name_of(key) or type(key).__name__
         return str(built) or "''"
@@ -111,7 +119,9 @@ class TreeBuilder:
         if name == STORAGE:
             return self._storage(node)
         if make := torch_tensors.MAKERS.get(name):
-            return self._counted(make(*map(self.build, arguments)))
+            made = make(*map(self.build, arguments))
+            self.unpacked_bytes += len(made) * BYTES_PER_TENSOR if isinstance(made, list) else 0
+            return self._counted(made)
         if name in _FROM_TYPE:
             return self._subclass(*arguments)
         if name in _HOLD_ONE_VALUE:  # A parameter of torch 0.3 has its tensor in its state.
@@ -121,7 +131,7 @@ class TreeBuilder:
         if name == "torch.storage._load_from_bytes":  # A plain pickle holds a storage so.
             return self._embedded(self._bytes(arguments[0]))
         if numpy_arrays.is_array(node):
-            array = numpy_arrays.array_from(node, self._bytes)
+            array = self._counted(numpy_arrays.array_from(node, self._bytes))
             return array if isinstance(array, Tensor) else self.build(array)
         if name in _BYTES:
             return self.build(self._bytes(node))
@@ -140,7 +150,8 @@ class TreeBuilder:
         return Instance(name_of(kind), self._state(state))
 
     def _instance(self, node: StandIn) -> Instance:
-        content = self._dict([*enumerate([*node.arguments, *node.items]), *node.pairs])
+        arguments = () if node.name == "collections.defaultdict" else node.arguments
+        content = self._dict([*node.pairs, *enumerate([*arguments, *node.items])])
         return Instance(node.name, content | self._state(node.state))
 
     def _state(self, state: Any) -> dict[str, Any]:
@@ -165,24 +176,27 @@ class TreeBuilder:
             raise ValueError("its pickle has something else where bytes belong")
         return node
 
-    def _counted(self, made: Tensor | list[Tensor]) -> Any:
-        """Many tensors can come from the same few bytes, so the limit holds for them together."""
-        if isinstance(made, list):
-            self.unpacked_bytes += len(made) * BYTES_PER_TENSOR
-        elif made.raw.flags.owndata:
+    def _counted(self, made: Any) -> Any:
+        """Many values can come from the same few bytes, so the limit holds for them together."""
+        if isinstance(made, str | bytes):
+            self.unpacked_bytes += 4 * len(made)
+        elif isinstance(made, Tensor) and made.raw.flags.owndata:
             self.unpacked_bytes += made.raw.nbytes
-        check_unpacked_size(self.unpacked_bytes)
+        if self.unpacked_bytes > self._checked_bytes:  # Asking the system is slow.
+            check_unpacked_size(self.unpacked_bytes)
+            self._checked_bytes = self.unpacked_bytes + ALWAYS_FITS
         return made
 
 
 def _length(node: Any) -> int:
     if isinstance(node, StandIn):
-        return 1 + len(node.arguments) + len(node.items) + len(node.pairs)
-    return len(node) if isinstance(node, Sized) else 1
+        return len(node.arguments) + len(node.items) + len(node.pairs) or 1
+    return len(node) if isinstance(node, Sized) and not isinstance(node, Buffer) else 1
 
 
 def _as_text(data: Buffer) -> str:
-    """Bytes are the texts of Python 2, as the keys and names in CIFAR are."""
+    """Python 2 wrote its texts as bytes. Other bytes are shown by their start."""
     with suppress(UnicodeDecodeError):
-        return str(data, "utf-8")
+        if "\0" not in (text := str(data, "utf-8")):
+            return text
     return repr(bytes(data[:LONGEST_SHOWN]))[:LONGEST_SHOWN]

@@ -1,15 +1,14 @@
 """Loading a pickle with an inert stand-in for every class and function that it names."""
 
 import io
-import mmap
 import pickle
 from typing import Any, ClassVar, NamedTuple
 
-from colout_cli.formats.tensors.pickles.screening import screened_end, too_intricate
+from colout_cli.formats.tensors.pickles.screening import Data, Screen, too_intricate
 from colout_cli.formats.tensors.tree import check_unpacked_size
 
 MOST_NAMES = 10_000
-MOST_KEYWORDS = 100
+MOST_KEYWORDS = 30
 LONGEST_NAME = 200
 STORAGE = "a storage"
 """The name of the stand-ins for the storages of torch, whose values lie outside the pickle."""
@@ -38,6 +37,9 @@ class StandIn:
         if cls.name == "builtins.getattr" and list(map(type, arguments)) == [type, str]:
             # Protocol 2 names a class within a class in this way.
             return cls.classes.named(arguments[0].name, arguments[1])
+        if cls.name == "copy_reg._reconstructor" and isinstance(arguments[0], type):
+            # Protocols 0 and 1 make an object so, from its class, its base and the base's value.
+            cls, arguments = arguments[0], () if arguments[2] is None else arguments[2:]
         if len(keywords) > MOST_KEYWORDS:
             raise too_intricate()
         self = super().__new__(cls)
@@ -68,13 +70,20 @@ class Loaded(NamedTuple):
     """Where in its file the pickle ends."""
 
 
-def load_inert(data: bytes | mmap.mmap, start: int = 0) -> Loaded:
-    """The pickle that lies at `start`."""
-    end = screened_end(data, start)
-    check_unpacked_size(end - start)
-    # With a buffer, the unpickler does not ask the file for each instruction.
-    unpickler = _Unpickler(io.BufferedReader(io.BytesIO(data[start:end]), 1 << 16))
-    return Loaded(unpickler.load(), unpickler.storages, end)
+class Loader:
+    """It loads the pickles of one file, so that the limits hold for them together."""
+
+    def __init__(self) -> None:
+        self._screen, self._classes = Screen(), _Classes()
+
+    def load(self, data: Data, start: int = 0) -> Loaded:
+        """The pickle that lies at `start`."""
+        end = self._screen.end_of(data, start)
+        check_unpacked_size(end - start)
+        # With a buffer, the unpickler does not ask the file for each instruction.
+        file = io.BufferedReader(io.BytesIO(data[start:end]), 1 << 16)
+        unpickler = _Unpickler(file, self._classes)
+        return Loaded(unpickler.load(), unpickler.storages, end)
 
 
 def name_of(node: Any) -> str:
@@ -103,10 +112,10 @@ class _Classes(dict[str, type[StandIn]]):
 
 
 class _Unpickler(pickle.Unpickler):
-    def __init__(self, file: io.BufferedReader) -> None:
+    def __init__(self, file: io.BufferedReader, classes: _Classes) -> None:
         super().__init__(file, encoding="bytes")
         self.storages: list[StandIn] = []
-        self._classes = _Classes()
+        self._classes = classes
 
     def find_class(self, module: str, name: str) -> type[StandIn]:
         return self._classes.named("builtins" if module == "__builtin__" else module, name)

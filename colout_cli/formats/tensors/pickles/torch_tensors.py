@@ -13,12 +13,16 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
+from colout_cli.formats.causes import Damaged
 from colout_cli.formats.tensors.dtypes import STORAGE_CLASSES, held_as
 from colout_cli.formats.tensors.pickles.stand_ins import StandIn, name_of, text_of
 from colout_cli.formats.tensors.tree import BYTES_PER_TENSOR, Tensor, check_unpacked_size
+from colout_cli.ops.arrays import Array
 
 MOST_AXES = 64
 _DTYPES_BY_CLASS = {"UntypedStorage": "uint8"} | {k: v for v, k in STORAGE_CLASSES.items()}
+_WORKING_BYTES = 32
+"""About what each value takes while a tensor is computed, and not only viewed."""
 _BITS_PER_VALUE = {"quint4x2": 4, "quint2x4": 2}
 
 
@@ -33,9 +37,10 @@ def storage_from(reference: StandIn, data: memoryview, is_big_endian: bool) -> T
     """The storage that a pickle refers to, whose bytes are `data`."""
     _, _, device, count, *legacy = reference.arguments
     dtype = dtype_of_storage(reference)
-    values = np.frombuffer(data, held_as(dtype).newbyteorder(">" if is_big_endian else "<"))
+    held = held_as(dtype).newbyteorder(">" if is_big_endian else "<")
+    values = np.frombuffer(data, held, len(data) // held.itemsize)
     if len(values) < count:
-        raise ValueError(f"a storage has {len(values):,} of its {count:,} values")
+        raise Damaged(f"a storage has {len(values):,} of its {count:,} values")
     identity = values.ctypes.data, values.nbytes
     if legacy and (part := legacy[0]):  # Before torch 0.4, a storage could be a part of another.
         values = values[part[1] :][: part[2]]
@@ -45,10 +50,10 @@ def storage_from(reference: StandIn, data: memoryview, is_big_endian: bool) -> T
 def view(storage: Tensor, offset: int, size: list[int], stride: list[int]) -> Tensor:
     values, shape = storage.raw, _shape(size)
     if values.ndim != 1 or not values.flags.c_contiguous or min([offset, *stride]) < 0:
-        raise ValueError("a tensor has no proper place in its storage")
+        raise Damaged("a tensor has no proper place in its storage")
     last = offset + sum((length - 1) * step for length, step in zip(shape, stride, strict=True))
     if all(shape) and last >= len(values):
-        raise ValueError("a tensor reaches beyond its storage")
+        raise Damaged("a tensor reaches beyond its storage")
     if math.prod(shape) > len(values):  # It is expanded, and costs more than the file shows.
         check_unpacked_size(math.prod(shape) * values.itemsize)
     strides = [step * values.itemsize for step in stride]
@@ -73,6 +78,7 @@ def _resolved(tensor: Tensor, flags: dict[str, bool] | None = None) -> Tensor:
     """Torch saves a negated or conjugated view as the original values and a flag."""
     if not flags:
         return tensor
+    check_unpacked_size(tensor.raw.size * _WORKING_BYTES)
     values = tensor.numbers()
     values = np.conjugate(values) if flags.get("conj") else values
     return replace(tensor, raw=np.asarray(-values if flags.get("neg") else values))
@@ -82,17 +88,17 @@ def _quantized(
     storage: Tensor, offset: int, size: Any, stride: Any, scheme: Any, *_: Any
 ) -> Tensor:
     if bits := _BITS_PER_VALUE.get(storage.dtype):
-        check_unpacked_size(storage.raw.size * 8 // bits)
+        check_unpacked_size(storage.raw.size * 16 // bits)
         unpacked = storage.raw[:, None] >> np.arange(0, 8, bits, dtype=np.uint8)
         storage = replace(storage, raw=unpacked.reshape(-1) % (1 << bits))
     tensor = view(storage, offset, size, stride)
-    check_unpacked_size(tensor.raw.size * 8)
-    scale, zero = (np.array(p.raw if isinstance(p, Tensor) else p, float) for p in scheme[1:3])
+    check_unpacked_size(tensor.raw.size * 16)
     along = [1] * len(tensor.shape)
     if len(scheme) > 3:  # There is a scale for each position along this axis.
         along[scheme[3]] = tensor.shape[scheme[3]]
-    values = (tensor.raw - zero.reshape(along)) * scale.reshape(along)
-    return replace(tensor, raw=np.asarray(values, np.float32))
+    scale, zero = (p.raw if isinstance(p, Tensor) else np.array(p, float) for p in scheme[1:3])
+    values = np.subtract(tensor.raw, zero.reshape(along), dtype=float) * scale.reshape(along)
+    return replace(tensor, raw=np.array(values, np.float32))
 
 
 def _sparse(layout: str, parts: list[Any]) -> Tensor:
@@ -102,18 +108,27 @@ def _sparse(layout: str, parts: list[Any]) -> Tensor:
     else:
         places, values, size, *is_coalesced = parts
         if not any(is_coalesced) and values.raw.size:
-            distinct, inverse = np.unique(places.raw, axis=1, return_inverse=True)
-            numbers = values.numbers()
-            sums = np.zeros((distinct.shape[1], *numbers.shape[1:]), numbers.dtype)
-            np.add.at(sums, inverse.reshape(-1), numbers)
-            values = replace(values, raw=sums, storage=None)
+            values = _coalesced(places.raw, values)
     if values.raw.size > math.prod(shape := _shape(size)):
-        raise ValueError("a sparse tensor has more values than places")
+        raise Damaged("a sparse tensor has more values than places")
     return replace(values, shape=shape)  # type: ignore[no-any-return]
+
+
+def _coalesced(places: Array, values: Tensor) -> Tensor:
+    if len(places) > MOST_AXES or places.shape[1:] != values.raw.shape[:1]:
+        raise Damaged("a sparse tensor does not have one place for each value")
+    check_unpacked_size((places.size + values.raw.size) * _WORKING_BYTES)
+    distinct, inverse = np.unique(places, axis=1, return_inverse=True)
+    numbers = values.numbers()
+    sums = np.zeros((distinct.shape[1], *numbers.shape[1:]), numbers.dtype)
+    np.add.at(sums, inverse.reshape(-1), numbers)
+    return replace(values, raw=sums, storage=None)
 
 
 def _nested(values: Tensor, *layout: Tensor) -> list[Tensor]:
     sizes, strides, offsets = (each.raw for each in layout)
+    if offsets.ndim != 1 or any(a.ndim != 2 or a.shape[1] > MOST_AXES for a in (sizes, strides)):
+        raise Damaged("a nested tensor has an impossible shape")
     check_unpacked_size(len(offsets) * BYTES_PER_TENSOR)
     rows = zip(offsets.tolist(), sizes, strides, strict=True)
     return [view(values, at, size.tolist(), stride.tolist()) for at, size, stride in rows]
@@ -121,6 +136,8 @@ def _nested(values: Tensor, *layout: Tensor) -> list[Tensor]:
 
 def _jagged(parts: dict[str, Any]) -> list[Tensor]:
     values, offsets, lengths = parts["values"], parts["offsets"].raw, parts.get("lengths")
+    if offsets.ndim != 1 or (lengths and lengths.raw.ndim != 1):
+        raise Damaged("a nested tensor has an impossible shape")
     check_unpacked_size(len(offsets) * BYTES_PER_TENSOR)
     spans = zip(offsets, offsets[:-1] + lengths.raw, strict=False) if lengths else pairwise(offsets)
     axis = parts["_ragged_idx"] - 1
@@ -143,7 +160,7 @@ def _dtype(name: str) -> str:
 def _shape(size: list[int]) -> tuple[int, ...]:
     is_proper = len(size) <= MOST_AXES and all(type(n) is int and 0 <= n < 1 << 63 for n in size)
     if not is_proper or math.prod(size) >= 1 << 63:
-        raise ValueError("a tensor has an impossible shape")
+        raise Damaged("a tensor has an impossible shape")
     return tuple(size)
 
 
