@@ -1,6 +1,7 @@
 """Pickles that try to run code or to exhaust the machine, written instruction by instruction."""
 
 import json
+import os
 import pickle
 import struct
 import sys
@@ -144,7 +145,7 @@ def test_huge_claims_are_refused_under_a_memory_cap(monkeypatch):
         as_pt(f"{name}.pt", body)
     write("many.pt", (b"\x80\2}" + doubled(16) + b"Ns.") * 5000)
     cases["many"] = None, "repeats over"
-    monkeypatch.setenv("PYTHONPATH", str(ROOT))
+    monkeypatch.setenv("PYTHONPATH", str(ROOT), prepend=os.pathsep)
     code = """
         import json, pathlib, resource
         from colout_cli.errors import Unreadable

@@ -132,10 +132,13 @@ def decode_safetensors(file: BinaryIO) -> TensorFile:
 
 def member_bytes(whole: memoryview, archive: ZipFile, member: ZipInfo) -> memoryview:
     """A view of an uncompressed member in the `whole` archive. Any other is unpacked."""
-    if member.compress_type == ZIP_STORED:
-        return stored_bytes(whole, member)
+    is_stored = member.compress_type == ZIP_STORED
+    return stored_bytes(whole, member) if is_stored else memoryview(read_member(archive, member))
+
+
+def read_member(archive: ZipFile, member: ZipInfo) -> bytes:
     with archive.open(member) as file:  # Without a size, it would unpack more than is declared.
-        return memoryview(file.read(member.file_size))
+        return file.read(member.file_size)
 
 
 def stored_bytes(whole: memoryview, member: ZipInfo) -> memoryview:

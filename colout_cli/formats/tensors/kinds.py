@@ -61,8 +61,9 @@ def _decode_zip(file: BinaryIO, name: str) -> TensorFile:
         if all(each.endswith(".npy") for each in names):
             return arrays.decode_npz(file, archive)
         if len(names) == 1 and has_tensor_name(names[0]):  # A whole tensor file was zipped.
-            check_unpacked_size(archive.getinfo(names[0]).file_size)
-            return decode_by_content(io.BytesIO(archive.read(names[0])), name)
+            member = archive.getinfo(names[0])
+            check_unpacked_size(member.file_size)
+            return decode_by_content(io.BytesIO(arrays.read_member(archive, member)), name)
         from colout_cli.formats.tensors import pt
 
         return pt.decode_archive(file, archive)

@@ -8,10 +8,9 @@ from typing import BinaryIO
 from zipfile import ZIP_STORED, ZipFile
 
 import numpy as np
-from zlib_ng import zlib_ng
 
 from colout_cli.formats.causes import Damaged, Unopened
-from colout_cli.formats.tensors.arrays import is_pickle, member_bytes
+from colout_cli.formats.tensors.arrays import is_pickle, member_bytes, read_member
 from colout_cli.formats.tensors.dtypes import held_as
 from colout_cli.formats.tensors.mapping import whole_content
 from colout_cli.formats.tensors.pickles.builder import TreeBuilder
@@ -56,11 +55,10 @@ def decode_archive(file: BinaryIO, archive: ZipFile) -> TensorFile:
             raise Damaged(f"it lacks its entry {name}")
         return member_bytes(whole, archive, member)
 
-    is_big_endian = f"{folder}byteorder" in members and content_of("byteorder") == b"big"
-    pickled, loader = bytes(content_of("data.pkl")), Loader()
-    # Torch writes a CRC of 0 when its checksums are turned off.
-    if members[index].CRC not in (0, zlib_ng.crc32(pickled)):
-        raise Damaged("the checksum of data.pkl is wrong")
+    is_big_endian = f"{folder}byteorder" in members and bytes(content_of("byteorder")) == b"big"
+    # Torch writes a CRC of 0 when its checksums are turned off, which `zipfile` would refuse.
+    member, loader = members[index], Loader()
+    pickled = read_member(archive, member) if member.CRC else bytes(content_of("data.pkl"))
     builder = _builder(loader, lambda key: content_of(f"data/{key}"), is_big_endian)
     with _interpreting():
         tree = builder.build(loader.load(pickled).content)

@@ -2,7 +2,7 @@
 
 import io
 import pickle
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, BinaryIO, ClassVar, NamedTuple
 
 from colout_cli.formats.tensors.pickles.screening import Data, Screen, too_intricate
 from colout_cli.formats.tensors.tree import check_unpacked_size
@@ -81,7 +81,7 @@ class Loader:
         end = self._screen.end_of(data, start)
         check_unpacked_size(end - start)
         # With a buffer, the unpickler does not ask the file for each instruction.
-        file = io.BufferedReader(io.BytesIO(data[start:end]), 1 << 16)
+        file = io.BufferedReader(_Part(memoryview(data)[start:end]), 1 << 16)
         unpickler = _Unpickler(file, self._classes)
         return Loaded(unpickler.load(), unpickler.storages, end)
 
@@ -98,6 +98,21 @@ def text_of(node: Any) -> str:
     return node.decode() if isinstance(node, bytes) else node
 
 
+class _Part(io.RawIOBase):
+    """Some bytes as a file. Unlike `BytesIO`, it makes no copy of a large mapped pickle."""
+
+    def __init__(self, rest: memoryview) -> None:
+        self._rest = rest
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        count = min(len(buffer), len(self._rest))
+        buffer[:count], self._rest = self._rest[:count], self._rest[count:]
+        return count
+
+
 class _Classes(dict[str, type[StandIn]]):
     """The stand-in classes of one pickle, by name."""
 
@@ -112,7 +127,7 @@ class _Classes(dict[str, type[StandIn]]):
 
 
 class _Unpickler(pickle.Unpickler):
-    def __init__(self, file: io.BufferedReader, classes: _Classes) -> None:
+    def __init__(self, file: BinaryIO, classes: _Classes) -> None:
         super().__init__(file, encoding="bytes")
         self.storages: list[StandIn] = []
         self._classes = classes
