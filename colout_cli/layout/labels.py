@@ -30,6 +30,7 @@ from colout_cli.layout.tree import Tree
 from colout_cli.layout.words import composed, is_train
 from colout_cli.ops.arrays import Array
 from colout_cli.options.reading import ReadOptions
+from colout_cli.options.values import flag
 from colout_cli.samples.listing import Listing
 from colout_cli.samples.reader import Contents
 
@@ -63,6 +64,8 @@ def decide_labels(
     # Files that store their labels, such as shards, ignore the tables and outputs around them.
     join = join_tables(names, options, looks_above=stored is None)
     records = [each.record for each in listing.outputs.values()] if stored is None else []
+    if not join.seen:
+        _refuse_columns(options, contents)
     sources = _LabelSources(join, file_of, options, next(iter(records), None), like)
     labelling = sources.tables() or sources.folders()
     if not labelling and stored:
@@ -73,6 +76,13 @@ def decide_labels(
             f"Leave out --label-type {options.label_type}, or give a table with --labels.",
         )
     return Labelled(labelling, join, list(sources.notes(labelling)))
+
+
+def _refuse_columns(options: ReadOptions, contents: Contents) -> None:
+    """Without a table, only the labels in a tensor file can be picked."""
+    for name in ("file_column", "label_column", "text_column"):
+        if getattr(options, name) and not (name == "label_column" and contents.takes_label_column):
+            raise UsageError(f"{flag(name)} picks a column of a table: name one with --labels.")
 
 
 class _LabelSources:

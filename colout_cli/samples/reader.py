@@ -90,6 +90,8 @@ class Contents(NamedTuple):
     """One entry for each file. None means that the files leave the labels to folders and tables."""
     takes_labels_option: bool = False
     """Whether the reader has used the file of `--labels` itself, so that it is not a table."""
+    takes_label_column: bool = False
+    """Whether `--label-column` has named a part of the files, so that it needs no table."""
     record: Record | None = None
     """What an earlier run says of the source as a whole."""
     records: Mapping[str, Record] = {}

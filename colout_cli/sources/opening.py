@@ -23,6 +23,7 @@ from colout_cli.layout.left_out import (
 from colout_cli.options.reading import ReadOptions
 from colout_cli.readers import FALLBACK_READER, READERS
 from colout_cli.readers.images import ImageReader
+from colout_cli.readers.tensors.pickle_folders import pickles_in
 from colout_cli.runtime.workers import Workers
 from colout_cli.samples.blocks import with_skip_advice
 from colout_cli.samples.listing import Listing, Walk
@@ -182,6 +183,9 @@ def _reader_for_folder(listing: Listing) -> tuple[Listing, Reader, list[str], li
         files[kind] = list(filter(kind.is_data_file, rest))
         taken = set(files[kind])
         rest = [name for name in rest if name not in taken]
+    if not any(files.values()):  # Beside other data, a pickle is more likely a cache or a model.
+        files[FALLBACK_READER] = pickles_in(listing)
+        rest = sorted(set(rest).difference(files[FALLBACK_READER]))
     manifest = listing.outputs.get(listing.root)
     fitting = [kind for kind in READERS if manifest and manifest.record.kind in kind.output_kinds]
     votes = {kind: len(names) for kind, names in files.items()}

@@ -10,7 +10,7 @@ from itertools import compress, repeat
 from pathlib import Path
 from typing import NamedTuple
 
-from colout_cli.errors import DataError, UsageError, counted, some
+from colout_cli.errors import DataError, counted, some
 from colout_cli.fields import FIELDS, LABELS
 from colout_cli.fields.field import PlainField
 from colout_cli.formats.delimited import Clues
@@ -22,7 +22,6 @@ from colout_cli.layout.tables.file_names import LOOSE, Hit, Lookup, SampleNames
 from colout_cli.layout.tables.places import metadata_tables
 from colout_cli.ops.arrays import Array
 from colout_cli.options.reading import ReadOptions
-from colout_cli.options.values import flag
 
 
 class Row(NamedTuple):
@@ -215,9 +214,6 @@ def join_tables(samples: SampleNames, options: ReadOptions, looks_above: bool) -
             join.add(path, is_ours=is_ours)
     if options.labels:
         join.add(Path(os.path.abspath(options.labels)), is_given=True)
-    for name in () if join.seen else ("file_column", "label_column", "text_column"):
-        if getattr(options, name):
-            raise UsageError(f"{flag(name)} picks a column of a table: name one with --labels.")
     return join
 
 

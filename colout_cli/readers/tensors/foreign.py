@@ -1,6 +1,7 @@
 """Finding the images, labels and masks in someone else's tensor file."""
 
 import re
+import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -10,7 +11,7 @@ import numpy as np
 
 from colout_cli.errors import DataError, some
 from colout_cli.fields.labels import as_marks
-from colout_cli.formats.tensors.tree import Tensor, children, node_at, tensors_in
+from colout_cli.formats.tensors.tree import Tensor, TextList, children, node_at, tensors_in
 from colout_cli.layout.splits import splits_named
 from colout_cli.ops.arrays import Array
 from colout_cli.options.reading import LabelType, ReadOptions
@@ -34,7 +35,10 @@ def find_stack(
     """The file's images, and their labels: `labels` from another file, or else its own."""
     name = _choose(tree, options.tensor, options.split)
     node = node_at(tree, name)
-    labels = _labels_for(tree, name) if labels is None else labels
+    if picked := picked_labels(tree, name, options):
+        labels = node_at(tree, picked)
+    elif labels is None:
+        labels = _labels_for(tree, name)
     layout = options.layout
     if isinstance(node, Tensor):
         layout = infer_axes(node.shape, layout, _length(labels))
@@ -48,6 +52,15 @@ def find_stack(
     if isinstance(node, list):  # The list itself stands for the `N` axis.
         stack = replace(stack, axes=layout and layout.removeprefix("N"))
     return stack, labels
+
+
+def picked_labels(tree: Any, name: str, options: ReadOptions) -> str | None:
+    """The part beside the images `name` that `--label-column` names, unless it means a table."""
+    if not options.label_column or options.labels:
+        return None
+    above = name.rpartition(".")[0]
+    picked = f"{above}.{options.label_column}" if above else options.label_column
+    return picked if picked != name and node_at(tree, picked) is not None else None
 
 
 def label_values(node: Any, count: int, wanted: LabelType | None) -> Array:
@@ -106,18 +119,23 @@ def _several_classes_or_numbers(
 def texts_beside(tree: Any, name: str, count: int) -> list[str] | None:
     if (key := _sibling(tree, name, _TEXTS)) is None:
         return None
-    node = node_at(tree, key)
-    texts = (
-        _as_text(node.raw).tolist()
-        if isinstance(node, Tensor) and node.raw.dtype.kind in "US"
-        else node
-    )
+    texts = _texts_in(node_at(tree, key))
     if not isinstance(texts, list) or len(texts) != count:
         return None  # It is a remark on the whole file.
     return texts if all(isinstance(text, str | None) for text in texts) else None
 
 
+def _texts_in(node: Any) -> Any:
+    """An array of texts as a list. Anything else stays as it is."""
+    is_text = isinstance(node, Tensor) and node.raw.dtype.kind in "US" and node.raw.ndim == 1
+    return _as_text(node.raw).tolist() if is_text else node
+
+
 def _as_text(values: Array) -> Array:
+    if values.dtype.kind == "U":
+        codes = np.frombuffer(values.tobytes(), f"{values.dtype.byteorder}u4")
+        if (codes > sys.maxunicode).any():  # numpy would fail to make a text of them.
+            raise DataError("its texts are not Unicode", "Save them again.")
     return (
         np.strings.decode(values, "utf-8", "surrogateescape")
         if values.dtype.kind == "S"
@@ -125,9 +143,14 @@ def _as_text(values: Array) -> Array:
     )
 
 
-def class_names(tree: Any) -> list[str]:
-    names = tree.get("classes", tree.get("class_names")) if isinstance(tree, dict) else None
-    names = names.raw.tolist() if isinstance(names, Tensor) else names
+def class_names(tree: Any, label_column: str | None = None) -> list[str]:
+    """`fine_label_names` goes with the labels `fine_labels`, and `classes` with the usual ones."""
+    keys = [f"{(label_column or 'labels').removesuffix('s')}_names"]
+    keys = ["classes", "class_names", *keys] if label_column in (None, *LABELS) else keys
+    names = next((tree[key] for key in keys if key in tree), 0) if isinstance(tree, dict) else 0
+    if isinstance(names, TextList):
+        return names
+    names = _texts_in(names)
     return names if isinstance(names, list) and all(isinstance(n, str) for n in names) else []
 
 
@@ -178,8 +201,8 @@ def _choose(tree: Any, wanted: str | None, split: str | None) -> str:
 def _candidates(node: Any, name: str) -> Iterator[tuple[str, Any]]:
     if _is_images(node) or (_is_image_list(node) and not _is_pair(node)):
         yield name, node
-    else:
-        for child_name, child in children(node, name):
+    elif not isinstance(node, TextList):
+        for child_name, child in children(node, name, dict | list | Tensor):
             yield from _candidates(child, child_name)
 
 
@@ -249,7 +272,10 @@ def _sibling(tree: Any, name: str, roles: tuple[str, ...]) -> str | None:
     if not found and own.lower() in _IMAGES and roles is LABELS:  # Such as `fine_labels`.
         found = [key for parts, key in beside.items() if parts[-1] in ("labels", "targets")]
         if len(found) > 1:
-            raise DataError(f"its labels could be any of {some(found)}", "Rename one to `labels`.")
+            choices = some([key.rpartition(".")[2] for key in found], 8)
+            raise DataError(
+                f"its labels could be any of {choices}", "Choose with --label-column NAME."
+            )
     return found[0] if found else None
 
 
@@ -260,8 +286,11 @@ def _length(labels: Any) -> int | None:
 
 
 def _is_one_hot(values: Array) -> bool:
-    return values.dtype.kind in "biuf" and bool(
-        np.isin(values, (0, 1)).all() and (values.sum(axis=1) == 1).all()
+    return (
+        values.dtype.kind in "biuf"
+        and values.ndim == 2
+        and values.size > 0
+        and bool(np.isin(values, (0, 1)).all() and (values.sum(axis=1) == 1).all())
     )
 
 

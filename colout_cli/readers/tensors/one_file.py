@@ -16,6 +16,7 @@ from colout_cli.formats.tensors import load_tensors, verify_checksums
 from colout_cli.formats.tensors.kinds import has_tensor_name
 from colout_cli.formats.tensors.tree import Tensor, integers_of_shape, node_at, tensors_in
 from colout_cli.layout.words import split_word
+from colout_cli.ops.arrays import Array
 from colout_cli.options.reading import ReadOptions
 from colout_cli.readers.limits import check_pixel_count
 from colout_cli.readers.tensors import foreign
@@ -29,6 +30,8 @@ class FileSamples(NamedTuple):
     samples: Samples
     labels: StoredLabels
     record: Record | None = None
+    has_label_column: bool = False
+    """Whether its labels are the part that `--label-column` names."""
 
 
 def samples_in_file(
@@ -110,16 +113,23 @@ def _foreign_samples(
         return FileSamples(samples, StoredLabels(np.full(len(samples), NO_LABEL), []))
     is_replaced = options.labels and not has_tensor_name(options.labels.name)
     wanted = None if is_replaced else options.label_type  # Then the type is that of the table.
-    values, classes = foreign.label_values(labels, len(samples), wanted), foreign.class_names(tree)
+    values = foreign.label_values(labels, len(samples), wanted)
+    is_picked = foreign.picked_labels(tree, stack.name, options) is not None
+    classes = foreign.class_names(tree, options.label_column if is_picked else None)
+    return FileSamples(samples, named_labels(values, classes), has_label_column=is_picked)
+
+
+def named_labels(values: Array, classes: list[str]) -> StoredLabels:
+    """The labels with these names for their classes, if the names fit them."""
     if values.dtype.kind == "U":
         names, ids = np.unique(values, return_inverse=True)
-        return FileSamples(samples, StoredLabels(ids, names.tolist(), from_words=True))
+        return StoredLabels(ids, names.tolist(), from_words=True)
     fit = (
         values.max() < len(classes)
         if type_of(values) == "class"
         else values.shape[1:] == (len(classes),)
     )
-    return FileSamples(samples, StoredLabels(values, classes if fit else []))
+    return StoredLabels(values, classes if fit else [])
 
 
 def _own_samples(

@@ -19,6 +19,7 @@ from colout_cli.options.reading import ReadOptions
 from colout_cli.readers.tensors import foreign
 from colout_cli.readers.tensors.file_names import Partners, in_reading_order
 from colout_cli.readers.tensors.one_file import FileSamples, samples_in_file
+from colout_cli.readers.tensors.pickle_folders import settle_pickles
 from colout_cli.readers.tensors.stacks import Stack
 from colout_cli.runtime.workers import Workers
 from colout_cli.samples.listing import Listing
@@ -58,6 +59,7 @@ class TensorReader(Reader):
                     raise
                 unreadable.append(type(error)(name, error.cause, error.fix))
             workers.progress.advance(1)
+        notes = settle_pickles(listing, found, unreadable, options)
         derived = _batches_made_from_the_others(listing, found)
         for name in derived:
             del found[name]
@@ -74,6 +76,7 @@ class TensorReader(Reader):
             Samples.join([each.samples for each in files] or [Samples.of(self, [])]),
             stored_labels=[each.labels for each in files] if is_labelled else None,
             takes_labels_option=_is_tensor_file(options.labels),
+            takes_label_column=any(each.has_label_column for each in files),
             record=record,
             records={name: each.record for name, each in found.items() if each.record},
             stamps="".join(f"{n!a} {s.size} {s.modified}" for n, s in stamps).encode(),
@@ -82,7 +85,7 @@ class TensorReader(Reader):
             unread_files=strays,
             unreadable=unreadable,
             defects=defects,
-            notes=[derived_note(derived)] if derived else [],
+            notes=[*notes, derived_note(derived)] if derived else notes,
         )
 
     def read(self, samples: Samples, on_error: OnError, verify: bool) -> Iterator[Block]:
@@ -174,7 +177,7 @@ def _batches_made_from_the_others(listing: Listing, found: dict[str, FileSamples
 
 def _require_same_normalization(listing: Listing, found: dict[str, FileSamples]) -> None:
     examples: dict[object, str] = {}
-    for name, (_, _, record) in found.items():
+    for name, (_, _, record, _) in found.items():
         units = (*record.mean, *record.std) if record and record.mean and record.std else None
         examples.setdefault(units, Path(name).name)
     if len(examples) > 1:

@@ -71,7 +71,7 @@ class Stack:
         """The type of the pixels that `read` gives, although bfloat16 comes as float32."""
         if self.narrowed or tensor.dtype == "bool":
             return "uint8"
-        return "float32" if tensor.dtype.startswith("float8") else tensor.dtype
+        return "float32" if tensor.dtype.startswith(("float8", "q")) else tensor.dtype
 
 
 def _ids(tensor: Tensor, part: Array) -> Array:

@@ -1,0 +1,87 @@
+import pickle
+
+import numpy as np
+import pytest
+import torch
+
+from colout_cli import open_dataset
+from tests.formats.test_pt_reader import python2_pickle
+from tests.helpers import (
+    as_json,
+    assert_same,
+    collated,
+    colout,
+    make_samples,
+    noise,
+    refused,
+    write,
+)
+
+ROWS = noise(6, 3072)
+IMAGES = torch.tensor(ROWS).view(6, 3, 32, 32)
+
+
+def batch(path, rows, **labels):
+    names = [f"{row}.png" for row in range(len(rows))]
+    write(path, python2_pickle({"batch_label": "a", **labels, "data": rows, "filenames": names}))
+
+
+@pytest.fixture
+def ten():
+    for at, name in enumerate(["data_batch_1", "data_batch_2", "test_batch"]):
+        batch(f"ten/{name}", ROWS[2 * at : 2 * at + 2], labels=[at, 0])
+    write("ten/batches.meta", python2_pickle({"label_names": ["car", "cat", "dog"], "n": 2}))
+    write("ten/readme.html", "<meta>")
+
+
+@pytest.fixture
+def hundred():
+    batch("hundred/train", ROWS[:4], fine_labels=[2, 1, 0, 2], coarse_labels=[1, 0, 0, 1])
+    batch("hundred/test", ROWS[4:], fine_labels=[0, 1], coarse_labels=[0, 0])
+    names = {"fine_label_names": ["a", "b", "c"], "coarse_label_names": ["x", "y"]}
+    write("hundred/meta", python2_pickle(names))
+    write("hundred/file.txt~", "")
+
+
+def test_one_pickle_of_flat_rows(ten):
+    assert "--layout 3x32x32" in refused("collate ten/data_batch_2")
+    found = collated("ten/data_batch_2 --layout 3x32x32")
+    assert_same([found["images"], found["labels"].tolist()], [IMAGES[2:4], [1, 0]])
+
+
+def test_a_folder_of_pickles_has_splits_and_class_names(ten):
+    found = collated("ten --layout 3x32x32 --split train")
+    assert_same([found["images"], found["labels"].tolist()], [IMAGES[:4], [0, 0, 1, 0]])
+    assert found["meta"]["classes"] == ["car", "cat", "dog"]
+    splits = as_json("inspect ten --layout 3x32x32 --check")["splits"]
+    assert {name: each["samples"] for name, each in splits.items()} == {"train": 4, "test": 2}
+    assert "never mix splits" in refused("collate ten --layout 3x32x32 -o out")
+    assert "taken as train" in colout("collate ten --layout 3x32x32 --split train -o out").output
+    assert "--layout 3x32x32" in refused("collate ten -o other")
+
+
+def test_a_damaged_pickle_in_a_folder_is_reported(ten):
+    write("ten/data_batch_2", python2_pickle({"data": ROWS})[:-9])
+    assert "cut off" in refused("collate ten --layout 3x32x32 -o out")
+
+
+def test_label_column_picks_among_several_entries(hundred):
+    for wrong in ("", "--label-column nothing"):
+        message = refused(f"collate hundred/train --layout 3x32x32 {wrong}")
+        assert "fine_labels, coarse_labels" in message and "--label-column NAME" in message
+    one = collated("hundred/train --layout 3x32x32 --label-column fine_labels")
+    assert one["labels"].tolist() == [2, 1, 0, 2]
+    found = collated("hundred --layout 3x32x32 --label-column coarse_labels --split train")
+    assert (found["labels"].tolist(), found["meta"]["classes"]) == ([1, 0, 0, 1], ["x", "y"])
+
+
+def test_a_label_column_that_no_file_has_is_refused(ten):
+    assert "--label-column" in refused("collate ten --layout 3x32x32 --label-column y", code=2)
+
+
+@pytest.mark.parametrize("suffix", [".png", ".npy"])
+def test_pickles_beside_other_data_are_not_read(suffix):
+    make_samples("data/a", suffix=suffix)
+    for name in ("b.pkl", "c.pkl"):
+        write(f"data/{name}", pickle.dumps(np.asarray(IMAGES)))
+    assert len(open_dataset("data")) == 1
