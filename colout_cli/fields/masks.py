@@ -11,7 +11,7 @@ import numpy as np
 from colout_cli.errors import DataError
 from colout_cli.fields.field import Fact, GeometricField, Piece
 from colout_cli.fields.planes import Placement
-from colout_cli.formats.images import png
+from colout_cli.formats.images import png_writer
 from colout_cli.formats.record import Record
 from colout_cli.ops.arrays import Array, Size
 from colout_cli.ops.mask_levels import WHITE, WhiteEvidence
@@ -94,7 +94,7 @@ class Masks(GeometricField):
                     "Use --format pt.",
                 )
             value = value.astype(np.uint8 if value.max() <= 255 else np.uint16)
-        return png.encode(value[None])
+        return png_writer.encode(value[None])
 
     def drawn_on(self, picture: Array, value: Any) -> Array:
         """Each class is tinted in a hue of its own. The background, 0, stays as it is."""

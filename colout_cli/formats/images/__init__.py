@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import BinaryIO, TypeVar
 
 from colout_cli.formats.causes import CONVERT_IMAGE, explained, unknown_format
-from colout_cli.formats.images import jpeg, jpeg2000, others, png, tiff
+from colout_cli.formats.images import jpeg, jpeg2000, others, png, png_writer, tiff
 from colout_cli.formats.images.header import Codec, Header, unstretched
 from colout_cli.formats.images.quiet import IS_READING
 from colout_cli.ops.arrays import Array
@@ -112,7 +112,7 @@ def encode(
     """A `C×H×W` image as a file's content. Only a TIFF can declare a `no_data` value."""
     if encoding == "jpeg":
         return jpeg.encode(image, quality)
-    return png.encode(image) if encoding == "png" else tiff.encode(image, has_alpha, no_data)
+    return png_writer.encode(image) if encoding == "png" else tiff.encode(image, has_alpha, no_data)
 
 
 def _with_codec(file: BinaryIO, name: str, use: Callable[[Codec, BinaryIO], T]) -> T:

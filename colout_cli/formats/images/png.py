@@ -1,4 +1,4 @@
-"""PNG, through libpng."""
+"""Reading PNG, through libpng."""
 
 import struct
 from typing import BinaryIO
@@ -8,7 +8,7 @@ import imagecodecs
 from colout_cli.formats.causes import unsupported
 from colout_cli.formats.images.header import Header, exif_orientation, upright
 from colout_cli.formats.images.others import PillowCodec
-from colout_cli.ops.arrays import Array, interleaved
+from colout_cli.ops.arrays import Array
 
 START = b"\x89PNG\r\n\x1a\n"
 PREVIEW = "colout preview"
@@ -16,7 +16,7 @@ PREVIEW = "colout preview"
 
 _PREVIEW_ENTRY = f"{PREVIEW}\0".encode()
 _COLOUR, _ALPHA, _PALETTE = 2, 4, 3
-_LONGEST_FOR_LIBPNG = 1_000_000
+LONGEST_FOR_LIBPNG = 1_000_000
 
 
 def header(file: BinaryIO) -> Header:
@@ -45,7 +45,7 @@ def header(file: BinaryIO) -> Header:
 
 def decode(file: BinaryIO) -> Array:
     data = file.read()
-    if max(struct.unpack_from(">II", data, 16)) > _LONGEST_FOR_LIBPNG:
+    if max(struct.unpack_from(">II", data, 16)) > LONGEST_FOR_LIBPNG:
         return _decode_long(file)
     pixels = imagecodecs.png_decode(data)
     if b"eXIf" not in data:
@@ -59,7 +59,7 @@ def _decode_long(file: BinaryIO) -> Array:
     file.seek(0)
     facts = header(file)
     if facts.dtype != "uint8" and facts.bands + facts.alpha > 1:
-        kind = f"a 16-bit PNG with several channels and a side over {_LONGEST_FOR_LIBPNG:,} pixels"
+        kind = f"a 16-bit PNG with several channels and a side over {LONGEST_FOR_LIBPNG:,} pixels"
         raise unsupported(kind, "Convert it to TIFF.")
     file.seek(0)
     return PillowCodec("png", "Png").decode(file)
@@ -75,15 +75,3 @@ def has_right_checksums(data: bytes) -> bool:
             return True
         at = end + 4
     return False
-
-
-def encode(image: Array) -> bytes | bytearray:
-    if max(image.shape) > _LONGEST_FOR_LIBPNG:
-        return imagecodecs.spng_encode(interleaved(image), level=1)
-    # Paeth with run lengths comes within a tenth of Pillow's size in a ninth of its time.
-    # Icon-sized grey images are smaller unfiltered.
-    options = imagecodecs.PNG
-    predictor = options.FILTER.NONE if image.size <= 32 * 32 else options.FILTER.PAETH
-    return imagecodecs.png_encode(
-        interleaved(image), 1, strategy=options.STRATEGY.RLE, filter=predictor
-    )

@@ -5,7 +5,7 @@ from pathlib import Path
 from zipfile import ZIP_STORED, ZipFile, ZipInfo
 
 from cachetools import cached
-from zlib_ng import zlib_ng
+from isal import isal_zlib
 
 from colout_cli.errors import some
 from colout_cli.formats.storage import Storage
@@ -49,4 +49,4 @@ def _fails(whole: memoryview, member: ZipInfo) -> bool:
     # Unpacking checks a compressed member, and torch writes 0 when its checksums are turned off.
     if member.compress_type != ZIP_STORED or not member.CRC:
         return False
-    return zlib_ng.crc32(stored_bytes(whole, member)) != member.CRC
+    return isal_zlib.crc32(stored_bytes(whole, member)) != member.CRC

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import BinaryIO
 
 import numpy as np
-from zlib_ng.zlib_ng import crc32, crc32_combine
+from isal.isal_zlib import crc32, crc32_combine
 
 from colout_cli.ops.arrays import Array
 
