@@ -7,6 +7,7 @@ import filecmp
 import io
 import json
 import os
+from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
@@ -115,15 +116,16 @@ def is_damaged_copy(found: bytes, made: bytes) -> bool:
 
 
 def has_same_content(one: Path, other: Path) -> bool:
-    """Two releases can save equal tensors in different bytes, so those are compared by value."""
+    """Two releases can save equal tensors or pixels in different bytes, so values are compared."""
     if filecmp.cmp(one, other, shallow=False):
         return True
-    if one.suffix != ".pt":
-        return False
-    try:
-        return are_equal(*(load_tensors(path, keep=False).tree for path in (one, other)))
-    except Unreadable:
-        return False
+    with suppress(Unreadable):
+        if one.suffix == ".pt":
+            return are_equal(*(load_tensors(path, keep=False).tree for path in (one, other)))
+        if one.suffix == ".png":
+            found, made = (decode_image(content(path), str(path)) for path in (one, other))
+            return np.array_equal(found, made)
+    return False
 
 
 def is_remnant(damaged: Path, made: Path) -> bool:

@@ -13,7 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image, ImageOps, PngImagePlugin
 
-from colout_cli.formats.images import decode_header, decode_image
+from colout_cli.formats.images import decode_header, decode_image, encode
 from colout_cli.formats.images.header import exif_orientation
 from tests.helpers import as_json, assert_same, chw, collated, colout, noise, refused, save, write
 
@@ -53,6 +53,64 @@ def jpeg(**options):
     file = io.BytesIO()
     Image.fromarray(noise(80, 90, 3)).save(file, "JPEG", **options)
     return file.getvalue()
+
+
+@given(
+    depth=st.sampled_from([1, 2, 4, 8, 16]),
+    planes=st.integers(1, 4),
+    is_interlaced=st.booleans(),
+    chunk_limit=st.sampled_from([5000, 1 << 20]),
+)
+def test_large_pngs_of_every_kind_give_their_values(depth, planes, is_interlaced, chunk_limit):
+    planes = planes if depth >= 8 else 1
+    height, width = 2200 // (depth * planes) + 40, 123
+    values = noise(height, width, planes, dtype=np.uint16) >> (16 - depth)
+    kind = {"greyscale": planes < 3, "alpha": planes % 2 == 0, "bitdepth": depth}
+    with open("a.png", "wb") as file:
+        writer = png.Writer(
+            width, height, **kind, interlace=is_interlaced, chunk_limit=chunk_limit, compression=1
+        )
+        writer.write(file, values.reshape(height, -1).tolist())
+    dtype = np.uint16 if depth == 16 else np.uint8
+    assert_reads_as("a.png", (values * (np.iinfo(dtype).max // (2**depth - 1))).astype(dtype))
+
+
+@pytest.mark.parametrize("fault", ["checksum", "stream", "short", "gap"])
+def test_damage_in_a_large_png_is_noticed(fault):
+    rows = b"".join(b"\0" + row.tobytes() for row in noise(300, 200))
+    packed = bytearray(zlib.compress(rows[:-201] if fault == "short" else rows))
+    packed[999] ^= fault == "stream"
+    header = (b"IHDR", struct.pack(">2I2B3x", 200, 300, 8, 0))
+    between = [(b"tEXt", b"a\0b")] * (fault == "gap")
+    chunks = [header, (b"IDAT", packed[:5000]), *between, (b"IDAT", packed[5000:]), (b"IEND", b"")]
+    png.write_chunks(file := io.BytesIO(), chunks)
+    data = bytearray(file.getvalue())
+    data[-13] ^= fault == "checksum"
+    assert "damaged" in refused("collate", write("a.png", data))
+
+
+@given(
+    bands=st.integers(1, 4),
+    dtype=st.sampled_from([np.uint8, np.uint16]),
+    shape=st.sampled_from([(1, 1100), (1100, 1), (40, 37)]),
+    smooth_along=st.sampled_from([(), (0,), (1,), (0, 1)]),
+)
+def test_the_pngs_that_we_write_equal_an_independent_decoder(bands, dtype, shape, smooth_along):
+    pixels = noise(*shape, bands, dtype=dtype) % 16
+    for axis in smooth_along:
+        pixels = pixels.cumsum(axis, dtype)
+    write("a.png", encode(pixels.transpose(2, 0, 1), "png", bands % 2 == 0, 95))
+    np.testing.assert_array_equal(pypng("a.png"), pixels, strict=True)
+
+
+@pytest.mark.parametrize("folder", ["photos", "masks", "lines"])
+def test_our_pngs_are_little_larger_than_pillows(real, folder):
+    ours = theirs = 0
+    for path in [p for p in sorted(real(folder).rglob("*")) if p.suffix in (".jpg", ".png")][:12]:
+        pixels = pillow(path)
+        ours += len(encode(np.atleast_3d(pixels).transpose(2, 0, 1), "png", False, 95))
+        theirs += save("a.png", pixels).stat().st_size
+    assert 0 < ours < 1.15 * theirs
 
 
 def test_real_pngs_equal_an_independent_decoder(real):

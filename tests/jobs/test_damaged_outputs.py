@@ -322,3 +322,15 @@ def test_without_a_manifest_batches_are_compared_by_value_and_not_by_bytes(imgs,
     Path("batches/colout.json").write_bytes(b"")
     colout(line, code=int(is_edited))
     assert (first.read_bytes() == before) is not is_edited
+
+
+def test_without_a_manifest_pngs_are_compared_by_their_pixels(imgs):
+    colout("augment imgs")
+    path, whole = "augmented/cat/000.png", tree("augmented")
+    pixels = np.array(Image.open(path))
+    write("augmented/colout.json", b"")
+    save(path, pixels ^ 1)
+    assert "cat/000.png is not what this command writes" in refused("augment imgs")
+    save(path, pixels, compress_level=0)
+    colout("augment imgs")
+    assert tree("augmented") == whole

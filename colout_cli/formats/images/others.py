@@ -15,6 +15,7 @@ from colout_cli.ops.arrays import Array
 if TYPE_CHECKING:
     from PIL.ImageFile import ImageFile
 
+_WEBP_ANIMATION = 2
 _DEEP_MODES = {"I": "uint16", "I;16": "uint16", "F": "float32"}
 _PLUGINS = {"png": "Png", "bmp": "Bmp", "gif": "Gif", "pnm": "Ppm", "jpeg2000": "Jpeg2K"}
 _IMPLIED_PALETTES: dict[tuple[str | None, str], bytes] = {
@@ -107,6 +108,14 @@ class WebpCodec(PillowCodec):
         facts = super().header(file)
         file.seek(0)
         return facts._replace(lossy=is_lossy_webp(file))
+
+    def _pixels(self, image: ImageFile, facts: Header, file: BinaryIO) -> Array:
+        """Pillow decodes every file as an animation, which takes a fifth longer."""
+        file.seek(0)
+        data = file.read()
+        if facts.alpha or (data[12:16] == b"VP8X" and data[20] & _WEBP_ANIMATION):
+            return super()._pixels(image, facts, file)
+        return imagecodecs.webp_decode(data, hasalpha=False)
 
 
 def is_lossy_webp(file: BinaryIO) -> bool:

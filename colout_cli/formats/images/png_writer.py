@@ -11,7 +11,7 @@ import imagecodecs
 import numpy as np
 from isal import isal_zlib
 
-from colout_cli.formats.images.png import LONGEST_FOR_LIBPNG, START
+from colout_cli.formats.images.png import LONGEST_FOR_LIBPNG, START, chunk_parts
 from colout_cli.ops.arrays import Array, interleaved
 
 _COLOUR_TYPES = {1: 0, 2: 4, 3: 2, 4: 6}
@@ -58,9 +58,10 @@ def _with_isal(pixels: Array, kind: int, values: Array, left: Array, above: Arra
     np.subtract(values, _GUESSES[kind](left, above), out=rows[:, 1:])
     packed = memoryview(isal_zlib.compress(rows.data, 2))
     header = struct.pack(">2I2B3x", width, height, 8 * pixels.itemsize, _COLOUR_TYPES[bands])
-    parts = (packed[at : at + _LONGEST_CHUNK] for at in range(0, len(packed), _LONGEST_CHUNK))
-    chunks = [_chunk(b"IHDR", header), *(_chunk(b"IDAT", p) for p in parts), _chunk(b"IEND", b"")]
-    return b"".join([START, *chunks])
+    parts = [START, *chunk_parts(b"IHDR", header)]
+    for at in range(0, len(packed), _LONGEST_CHUNK):
+        parts += chunk_parts(b"IDAT", packed[at : at + _LONGEST_CHUNK])
+    return b"".join([*parts, *chunk_parts(b"IEND", b"")])
 
 
 def _with_neighbours(pixels: Array) -> tuple[Array, Array, Array]:
@@ -70,8 +71,3 @@ def _with_neighbours(pixels: Array) -> tuple[Array, Array, Array]:
     framed[1:, 1:] = pixels
     rows, step = framed.reshape(height + 1, -1).view(np.uint8), bands * pixels.itemsize
     return rows[1:, step:], rows[1:, :-step], rows[:-1, step:]
-
-
-def _chunk(tag: bytes, body: bytes | memoryview) -> bytes:
-    checksum = isal_zlib.crc32(body, isal_zlib.crc32(tag))
-    return b"".join([len(body).to_bytes(4), tag, body, checksum.to_bytes(4)])
