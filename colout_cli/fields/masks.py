@@ -134,7 +134,7 @@ class Masks(GeometricField):
 
 
 def _fit_bytes(masks: Array) -> bool:
-    return masks.dtype == np.uint8 or bool(masks.min() >= 0 and masks.max() <= 255)
+    return masks.dtype == np.uint8 or all(holds("uint8", end) for end in (masks.min(), masks.max()))
 
 
 MASKS = Masks()

@@ -32,9 +32,9 @@ class Canvas:
         recipe: Recipe,
         batching: Batching,
         file: PtWriter | None = None,
-        new_list: Callable[[], list[Piece] | Spool] = list,
+        new_store: Callable[[], list[Piece] | Spool] = list,
     ) -> None:
-        """`new_list` makes what keeps the values of a geometric field until they are collated."""
+        """`new_store` makes what keeps the values of a geometric field until they are collated."""
         self.recipe = recipe
         offsets = part_before(
             np.subtract(batch.size or batch.sizes, batch.sizes), batching.padding_side
@@ -43,7 +43,7 @@ class Canvas:
         self.skipped: list[Unreadable] = []
         self._filled = np.zeros(len(batch), bool)
         self._followers = geometric_fields_of(batch.samples)
-        self._pieces = {field.name: new_list() for field in self._followers}
+        self._pieces = {field.name: new_store() for field in self._followers}
         self._planes: Planes | None = None
         self._on_device: DeviceBatch | None = None
         if recipe.device and not file:  # The batch is to stay there, so it is padded there too.

@@ -119,7 +119,7 @@ def exhausting():
         "equal sets": (b"(" + doubled(40, b"\x91") * 2 + b"\x91", intricate),
         "doubled list": (b"]q\0" + b"0(h\0h\0lq\0" * 80, intricate),
         "repeated text": (many + text(10**6) + b"2" * 10**5 + b"e", intricate),
-        "long names": (b"}" + text(10**6) + many + b"]" * 10**4 + b"es", intricate),
+        "long names": (b"}" + text(10**6) + many + b"]" * 10**4 + b"es", large),
         "repeated scalars": (scalar + many + b"h\1h\2R" * 5000 + b"e", large),
         "many classes": (b"".join(b"ca\nb%d\n" % n for n in range(20_000)), "classes"),
         "storage": (storage(HUGE), "64 of its"),
@@ -143,6 +143,8 @@ def test_huge_claims_are_refused_under_a_memory_cap(monkeypatch):
     cases = exhausting()
     for name, (body, _) in cases.items():
         as_pt(f"{name}.pt", body)
+    write("run.pt", b"\x80\2](" + b"M\1\1" * 15_000_000 + b"e.")
+    cases["run"] = None, "unpacks to"
     write("many.pt", (b"\x80\2}" + doubled(16) + b"Ns.") * 5000)
     cases["many"] = None, "repeats over"
     monkeypatch.setenv("PYTHONPATH", str(ROOT), prepend=os.pathsep)

@@ -390,3 +390,31 @@ def test_long_lists_of_texts_are_screened_once_and_shared(monkeypatch):
     assert second["classes"] is first["classes"] and first["classes"] == classes
     assert len(calls) < 3
     assert isinstance(read(saved([*classes[:500], IMAGES, *classes]))[500], Tensor)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        {"k" * 300: list(range(1_100_000))},
+        {"texts": ["p" * 30_000] * 50_000},
+        {"note": "joblib.numpy_pickle was used"},
+    ],
+    ids=["long key", "repeated text", "a module's name"],
+)
+def test_plain_content_that_only_resembles_a_bad_pickle(content):
+    torch.save(content, "a.pt")
+    assert load_tensors(Path("a.pt"), keep=False).tree == content
+
+
+def test_a_module_within_forty_others():
+    module = torch.nn.Linear(2, 1)
+    for _ in range(40):
+        module = torch.nn.Sequential(module)
+    torch.save(module, "a.pt")
+    assert [info["name"] for info in as_json("inspect a.pt")["tensors"]] == [*module.state_dict()]
+
+
+@pytest.mark.parametrize("is_zip", [True, False])
+def test_arrays_within_the_pickle_count_as_held_in_memory(is_zip):
+    torch.save(np.ones(100_000, np.uint8), "a.pt", _use_new_zipfile_serialization=is_zip)
+    assert load_tensors(Path("a.pt")).unpacked_bytes >= 100_000

@@ -3,6 +3,7 @@ import pickle
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 
 from colout_cli import open_dataset
 from tests.formats.test_pt_reader import python2_pickle
@@ -85,3 +86,21 @@ def test_pickles_beside_other_data_are_not_read(suffix):
     for name in ("b.pkl", "c.pkl"):
         write(f"data/{name}", pickle.dumps(np.asarray(IMAGES)))
     assert len(open_dataset("data")) == 1
+
+
+def test_a_label_column_that_only_some_files_have_is_refused():
+    batch("set/a", ROWS[:2], labels=[0, 1], coarse=[7, 8])
+    batch("set/b", ROWS[2:4], labels=[0, 1])
+    assert "missing from b" in refused("collate set --layout 3x32x32 --label-column coarse")
+
+
+def test_labels_in_a_pickle_of_their_own():
+    write("pixels.pkl", pickle.dumps(np.asarray(IMAGES)))
+    write("answers.pkl", pickle.dumps([5, 4, 3, 2, 1, 0]))
+    assert collated("pixels.pkl --labels answers.pkl")["labels"].tolist() == [5, 4, 3, 2, 1, 0]
+
+
+def test_a_pickle_of_objects_that_may_be_images_is_not_passed_over():
+    write("set/a.pkl", pickle.dumps(np.asarray(IMAGES)))
+    write("set/b.pkl", pickle.dumps([Image.new("RGB", (32, 32))]))
+    assert "b.pkl" in refused("collate set")

@@ -21,6 +21,10 @@ def has_tensor_name(name: str) -> bool:
     return _NAMES.fullmatch(name) is not None
 
 
+def has_pickle_name(name: str) -> bool:
+    return name.lower().endswith((".pkl", ".pickle"))
+
+
 def decode_by_content(file: BinaryIO, name: str) -> TensorFile:
     """A file on a disk is mapped. Any other is held in memory."""
     if path_on_disk(file):

@@ -40,7 +40,7 @@ def _mapped(descriptor: int, size: int) -> mmap.mmap:
     if sys.platform == "win32":
         return mmap.mmap(descriptor, size, access=mmap.ACCESS_READ)
     mapping = mmap.mmap(-1, size, mmap.MAP_PRIVATE, mmap.PROT_READ)
-    address, flags = np.frombuffer(mapping, np.uint8).ctypes.data, mmap.MAP_SHARED | _MAP_FIXED
+    address, flags = np.frombuffer(mapping, np.uint8).ctypes.data, mmap.MAP_PRIVATE | _MAP_FIXED
     if _system_mmap()(address, size, mmap.PROT_READ, flags, descriptor, 0) != address:
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
     return mapping

@@ -62,7 +62,7 @@ def decode_archive(file: BinaryIO, archive: ZipFile) -> TensorFile:
     builder = _builder(loader, lambda key: content_of(f"data/{key}"), is_big_endian)
     with _interpreting():
         tree = builder.build(loader.load(pickled).content)
-    return TensorFile("pt", tree, packed + builder.unpacked_bytes)
+    return TensorFile("pt", tree, packed + len(pickled) + builder.unpacked_bytes)
 
 
 @_interpreting()
@@ -73,7 +73,8 @@ def decode_pickles(file: BinaryIO) -> TensorFile:
     if first == LEGACY_MAGIC:
         content, storages = _legacy(loader, data, end)
         builder = _builder(loader, storages.__getitem__)
-        return TensorFile("legacy pt", builder.build(content.content), builder.unpacked_bytes)
+        tree = builder.build(content.content)
+        return TensorFile("legacy pt", tree, content.end + builder.unpacked_bytes)
     check_unpacked_size(len(data))
     contents = [first]
     while (rest := data[end : end + 256]).strip(b"\0\r\n "):

@@ -24,6 +24,7 @@ class Reserved(NamedTuple):
     """A tensor that has its place in the file."""
 
     entry: Entry
+    key: str
     dtype: str
     shape: tuple[int, ...]
 
@@ -34,9 +35,10 @@ class PtWriter:
 
     def reserve(self, dtype: str, shape: Sequence[int]) -> Reserved:
         """A tensor of zeros, whose values `archive.write` can then put in."""
-        name = f"{_FOLDER}/data/{len(self.archive.entries)}"
-        size = math.prod(shape) * held_as(dtype).itemsize
-        return Reserved(self.archive.reserve(name, size), dtype, tuple(shape))
+        key, size = str(len(self.archive.entries)), math.prod(shape) * held_as(dtype).itemsize
+        return Reserved(
+            self.archive.reserve(f"{_FOLDER}/data/{key}", size), key, dtype, tuple(shape)
+        )
 
     def finish(self, content: Mapping[str, Any]) -> None:
         """Each value is an array, a reserved tensor, a list of such, or plain data."""
@@ -62,13 +64,12 @@ class PtWriter:
 
 def _tensor(tensor: Reserved) -> bytes:
     """The call that torch itself would write. Python's pickler would import torch to name it."""
-    entry, dtype, shape = tensor
+    entry, key, dtype, shape = tensor
     strides = tuple(math.prod(max(1, n) for n in shape[at + 1 :]) for at in range(len(shape)))
     if kind := STORAGE_CLASSES.get(dtype):
         function, storage_class, count = "v2", _name("torch", kind), math.prod(shape)
     else:
         function, storage_class, count = "v3", _name("torch.storage", "UntypedStorage"), entry.size
-    key = entry.name.decode().rpartition("/")[2]
     storage = _tuple(_plain("storage"), storage_class, _plain(key, "cpu", count)) + pickle.BINPERSID
     offset, requires_grad = 0, False
     hooks = _name("collections", "OrderedDict") + _tuple() + pickle.REDUCE

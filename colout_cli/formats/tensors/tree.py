@@ -1,5 +1,6 @@
 """The content of a tensor file, whatever its format: dicts and lists with tensors as leaves."""
 
+import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -123,12 +124,9 @@ def node_at(node: Any, name: str) -> Any:
         )
     if isinstance(node, dict) and rest and (found := node_at(node.get(first), rest)) is not None:
         return found
-    for key, child in children(node):  # A key can hold dots itself.
-        if (
-            key != first
-            and f"{name}.".startswith(f"{key}.")
-            and (found := node_at(child, name[len(key) + 1 :])) is not None
-        ):
+    for dot in re.finditer(r"\.", name) if isinstance(node, dict) else ():  # A key can hold dots.
+        key, rest = name[: dot.start()], name[dot.end() :]
+        if key in node and (found := node_at(node[key], rest)) is not None:
             return found
     return None
 

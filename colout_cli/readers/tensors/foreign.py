@@ -11,6 +11,7 @@ import numpy as np
 
 from colout_cli.errors import DataError, some
 from colout_cli.fields.labels import as_marks
+from colout_cli.formats.tensors.kinds import has_pickle_name, has_tensor_name
 from colout_cli.formats.tensors.tree import Tensor, TextList, children, node_at, tensors_in
 from colout_cli.layout.splits import splits_named
 from colout_cli.ops.arrays import Array
@@ -52,6 +53,12 @@ def find_stack(
     if isinstance(node, list):  # The list itself stands for the `N` axis.
         stack = replace(stack, axes=layout and layout.removeprefix("N"))
     return stack, labels
+
+
+def gives_label_file(options: ReadOptions) -> bool:
+    """Whether `--labels` names a tensor file, and not a table."""
+    name = options.labels.name if options.labels else ""
+    return has_tensor_name(name) or has_pickle_name(name)
 
 
 def picked_labels(tree: Any, name: str, options: ReadOptions) -> str | None:
@@ -147,7 +154,7 @@ def class_names(tree: Any, label_column: str | None = None) -> list[str]:
     """`fine_label_names` goes with the labels `fine_labels`, and `classes` with the usual ones."""
     keys = [f"{(label_column or 'labels').removesuffix('s')}_names"]
     keys = ["classes", "class_names", *keys] if label_column in (None, *LABELS) else keys
-    names = next((tree[key] for key in keys if key in tree), 0) if isinstance(tree, dict) else 0
+    names = next((tree[key] for key in keys if isinstance(tree, dict) and key in tree), None)
     if isinstance(names, TextList):
         return names
     names = _texts_in(names)

@@ -13,7 +13,6 @@ from colout_cli.fields.labels import NO_LABEL, type_of
 from colout_cli.formats.record import Record, record_in
 from colout_cli.formats.storage import Storage
 from colout_cli.formats.tensors import load_tensors, verify_checksums
-from colout_cli.formats.tensors.kinds import has_tensor_name
 from colout_cli.formats.tensors.tree import Tensor, integers_of_shape, node_at, tensors_in
 from colout_cli.layout.words import split_word
 from colout_cli.ops.arrays import Array
@@ -111,7 +110,7 @@ def _foreign_samples(
         samples = replace(samples, fields={**samples.fields, TEXTS.name: object_column(texts)})
     if labels is None:
         return FileSamples(samples, StoredLabels(np.full(len(samples), NO_LABEL), []))
-    is_replaced = options.labels and not has_tensor_name(options.labels.name)
+    is_replaced = options.labels and not foreign.gives_label_file(options)
     wanted = None if is_replaced else options.label_type  # Then the type is that of the table.
     values = foreign.label_values(labels, len(samples), wanted)
     is_picked = foreign.picked_labels(tree, stack.name, options) is not None

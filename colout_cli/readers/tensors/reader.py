@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from colout_cli.errors import DataError, Unreadable
+from colout_cli.errors import DataError, Unreadable, some
 from colout_cli.fields import MASKS
 from colout_cli.formats.tensors import load_tensors, verify_checksums
 from colout_cli.formats.tensors.kinds import has_tensor_name
@@ -75,8 +75,8 @@ class TensorReader(Reader):
         return Contents(
             Samples.join([each.samples for each in files] or [Samples.of(self, [])]),
             stored_labels=[each.labels for each in files] if is_labelled else None,
-            takes_labels_option=_is_tensor_file(options.labels),
-            takes_label_column=any(each.has_label_column for each in files),
+            takes_labels_option=foreign.gives_label_file(options),
+            takes_label_column=_have_label_column(listing, found, options),
             record=record,
             records={name: each.record for name, each in found.items() if each.record},
             stamps="".join(f"{n!a} {s.size} {s.modified}" for n, s in stamps).encode(),
@@ -156,7 +156,7 @@ class TensorReader(Reader):
         }
         if (masked := next(filter(masks.get, masks), None)) and not options.no_masks:
             raise mask_files_refused(listing.path, masked)
-        given = options.labels if _is_tensor_file(options.labels) else None
+        given = options.labels if foreign.gives_label_file(options) else None
         found = {name: given or partners.find(root / name, foreign.LABELS) for name in names}
         taken = {Partners.identity(path) for path in (*found.values(), *masks.values()) if path}
         return {
@@ -164,8 +164,17 @@ class TensorReader(Reader):
         }
 
 
-def _is_tensor_file(path: Path | None) -> bool:
-    return path is not None and has_tensor_name(path.name)
+def _have_label_column(
+    listing: Listing, found: dict[str, FileSamples], options: ReadOptions
+) -> bool:
+    """It must be all files or none, as the others would bring in labels of another kind."""
+    lacking = [name for name, each in found.items() if not each.has_label_column]
+    if 0 < len(lacking) < len(found):
+        raise DataError(
+            f"In {listing.path}, `{options.label_column}` is missing from {some(lacking)}.",
+            "Choose labels that all files have, or keep those files in another folder.",
+        )
+    return len(lacking) < len(found)
 
 
 def _batches_made_from_the_others(listing: Listing, found: dict[str, FileSamples]) -> list[str]:

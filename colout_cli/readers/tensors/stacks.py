@@ -80,6 +80,6 @@ def _ids(tensor: Tensor, part: Array) -> Array:
 
 
 def _index(rows: Array, large: bool) -> Array | slice:
-    """Consecutive rows need no copy, but those that will wait must not keep their file open."""
+    """Consecutive rows need no copy, but those that will wait must not keep their file mapped."""
     is_run = (large or len(rows) >= FULL_BLOCK) and (np.diff(rows) == 1).all()
     return slice(rows[0], rows[-1] + 1) if is_run else rows

@@ -19,7 +19,7 @@ from colout_cli.formats.tensors.tree import (
 
 LONGEST_SHOWN = 200
 _LONG_NAME = 256
-"""Each entry below a key has that key in its full name, so long names count as repeats."""
+"""Each entry below a key has that key in its full name, so long names take memory many times."""
 _MOST_BITS = 4096
 """Python refuses to print a much longer integer."""
 
@@ -76,13 +76,15 @@ class TreeBuilder:
 
     def _note(self, node: Any) -> None:
         """Count a visit to a container."""
-        self._repeat(_length(node) * ((id(node) in self._seen) + self._name_length // _LONG_NAME))
-        self._seen[id(node)] = node
-
-    def _repeat(self, count: int) -> None:
-        self._repeats += count
+        self._repeats += _length(node) if id(node) in self._seen else 0
         if len(self._above) >= MAX_DEPTH or self._repeats > MAX_REPEATS:
             raise too_intricate()
+        self._seen[id(node)] = node
+        self._count_names(_length(node))
+
+    def _count_names(self, count: int) -> None:
+        if self._name_length > _LONG_NAME:
+            self._allocate(count * self._name_length)
 
     def _built(self, node: Any) -> Any:
         if isinstance(node, StandIn):
@@ -103,7 +105,7 @@ class TreeBuilder:
         for key, value in pairs:
             name = self._key(key)
             self._name_length += len(name)
-            self._repeat(self._name_length // _LONG_NAME)
+            self._count_names(1)
             built[name if name not in built else f"{name} ({len(built)})"] = self.build(value)
             self._name_length -= len(name)
         return built
@@ -120,7 +122,7 @@ class TreeBuilder:
             return self._storage(node)
         if make := torch_tensors.MAKERS.get(name):
             made = make(*map(self.build, arguments))
-            self.unpacked_bytes += len(made) * BYTES_PER_TENSOR if isinstance(made, list) else 0
+            self._allocate(len(made) * BYTES_PER_TENSOR if isinstance(made, list) else 0)
             return self._counted(made)
         if name in _FROM_TYPE:
             return self._subclass(*arguments)
@@ -155,7 +157,9 @@ class TreeBuilder:
         return Instance(node.name, content | self._state(node.state))
 
     def _state(self, state: Any) -> dict[str, Any]:
-        built = self.build(state)
+        if isinstance(state, dict):  # It is the object's own content, and not a level below it.
+            self._note(state)
+        built = self._dict(state.items()) if isinstance(state, dict) else self.build(state)
         if not isinstance(built, dict):
             return {} if built is None else {"state": built}
         if not all(isinstance(built.get(part), dict) for part in _MODULE_PARTS):
@@ -177,15 +181,18 @@ class TreeBuilder:
         return node
 
     def _counted(self, made: Any) -> Any:
-        """Many values can come from the same few bytes, so the limit holds for them together."""
         if isinstance(made, str | bytes):
-            self.unpacked_bytes += 4 * len(made)
+            self._allocate(4 * len(made))
         elif isinstance(made, Tensor) and made.raw.flags.owndata:
-            self.unpacked_bytes += made.raw.nbytes
+            self._allocate(made.raw.nbytes)
+        return made
+
+    def _allocate(self, size: int) -> None:
+        """Many values can come from the same few bytes, so the limit holds for them together."""
+        self.unpacked_bytes += size
         if self.unpacked_bytes > self._checked_bytes:  # Asking the system is slow.
             check_unpacked_size(self.unpacked_bytes)
             self._checked_bytes = self.unpacked_bytes + ALWAYS_FITS
-        return made
 
 
 def _length(node: Any) -> int:

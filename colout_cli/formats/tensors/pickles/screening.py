@@ -22,6 +22,9 @@ BYTES_PER_INSTRUCTION = 200
 Data = bytes | mmap.mmap
 
 _LONG_PICKLE = 1 << 14
+_BETWEEN_CHECKS = 100_000
+_RUN_BYTES_PER_INSTRUCTION = 16
+"""So many bytes of plain items take at most about as much memory as one instruction."""
 _SHORTEST_KEPT_RUN, _LONGEST_KEPT_RUN, _MOST_KEPT_RUNS = 256, 1 << 20, 256
 _KEPT_RUNS: dict[bytes, bytes] = {}
 """Runs of plain items that were screened lately, by their first bytes."""
@@ -83,18 +86,23 @@ class Screen:
                 frame_end = _within(data, end + int.from_bytes(data[first:end], "little"))
             if skips_lists and name in ("FRAME", "MEMOIZE"):  # Skipping would miscount these.
                 raise Damaged(f"its pickle has {name}, which protocol 2 does not know")
-            if name in _NEEDS_OUTSIDE_DATA or data[first : first + len(_JOBLIB)] == _JOBLIB:
+            if name in _NEEDS_OUTSIDE_DATA or _names_joblib(data, first, end):
                 raise unsupported("a pickle with parts outside it, like joblib's", CONVERT_ARRAYS)
             if name == "MARK" and skips_lists and (after := _after_plain_items(data, end)):
+                self._count((after - end) // _RUN_BYTES_PER_INSTRUCTION)
                 end = after
             elif name in _STORES or name in _RECALLS:
                 self._use_memo(name, data[first:end], at - start)
             else:
                 self._follow(opcode, end - first)
-            self._instructions, at = self._instructions + 1, end
-            if not self._instructions % 100_000:
-                check_unpacked_size(self._instructions * BYTES_PER_INSTRUCTION)
+            self._count(1)
+            at = end
         return at
+
+    def _count(self, instructions: int) -> None:
+        self._instructions += instructions
+        if self._instructions % _BETWEEN_CHECKS < instructions:
+            check_unpacked_size(self._instructions * BYTES_PER_INSTRUCTION)
 
     def _use_memo(self, name: str, argument: bytes, position: int) -> None:
         index = int(argument) if name in ("PUT", "GET") else int.from_bytes(argument, "little")
@@ -141,6 +149,10 @@ def _instruction(data: Data, at: int) -> tuple[pickletools.OpcodeInfo, int, int]
     return opcode, first, _within(data, first + size)
 
 
+def _names_joblib(data: Data, first: int, end: int) -> bool:
+    return data[first : min(end, first + len(_JOBLIB) + 1)].removesuffix(b"\n") == _JOBLIB
+
+
 def _within(data: Data, end: int) -> int:
     if end > len(data):
         raise Damaged("its pickle ends too early")
@@ -155,7 +167,7 @@ def _result(name: str, length: int, operands: list[_Extent]) -> _Extent:
         if max(depths) >= MAX_DEPTH:
             raise too_intricate()
         return _Extent(1 + sum(sizes), 1 + max(depths))
-    steps = length // (16 if name.startswith(("LONG", "INT")) else 1024)
+    steps = length // (16 if name.startswith(("LONG", "INT")) else 1 << 16)
     return _Extent(1 + steps) if steps else _SMALL
 
 
@@ -184,4 +196,4 @@ def _after_plain_items(data: Data, start: int) -> int | None:
 def _plain_items() -> re.Pattern[bytes]:
     texts = b"|".join(rb"\x%02x\0\0\0.{%d}" % (length, length) for length in range(128))
     small_store = rb"q.|r..[\0-\x0f]\0"
-    return re.compile(rb"(?s)(?:(?:X(?:%b)|K.|M..|N)(?:%b)?){1,1000}" % (texts, small_store))
+    return re.compile(rb"(?s)(?:(?:X(?:%b)|K.|M..)(?:%b)?){1,1000}" % (texts, small_store))

@@ -114,7 +114,7 @@ class _Part(io.RawIOBase):
 
 
 class _Classes(dict[str, type[StandIn]]):
-    """The stand-in classes of one pickle, by name."""
+    """The stand-in classes of one file, by name."""
 
     def named(self, *parts: str) -> type[StandIn]:
         name = ".".join(part[-LONGEST_NAME:] for part in parts)
