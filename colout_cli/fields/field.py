@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
@@ -10,6 +10,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from colout_cli.errors import Unreadable
+from colout_cli.fields.pieces import Pieces
 from colout_cli.fields.planes import Placement
 from colout_cli.formats.record import Record
 from colout_cli.ops.arrays import Array, Size
@@ -19,9 +20,6 @@ from colout_cli.options.reading import ReadOptions
 from colout_cli.samples.listing import Listing
 from colout_cli.samples.reader import Block
 from colout_cli.samples.table import Samples, object_column
-
-Piece = tuple[Array, Array]
-"""Some positions in a batch, and the values of the samples there, after all steps."""
 
 
 class Found(NamedTuple):
@@ -99,9 +97,7 @@ class Field(ABC):
         return
 
     @abstractmethod
-    def collate(
-        self, samples: Samples, pieces: Iterable[Piece], placement: Placement
-    ) -> dict[str, Any]:
+    def collate(self, samples: Samples, pieces: Pieces, placement: Placement) -> dict[str, Any]:
         """The entries of a batch. Numbers become a tensor, and a column of objects a list.
 
         Only a geometric field gets `pieces`. One with a value for each pixel puts them into
@@ -145,9 +141,7 @@ class PlainField(Field):
             raise ValueError
         return object_column(saved[self.name])
 
-    def collate(
-        self, samples: Samples, pieces: Iterable[Piece], placement: Placement
-    ) -> dict[str, Any]:
+    def collate(self, samples: Samples, pieces: Pieces, placement: Placement) -> dict[str, Any]:
         return {self.name: self.column(samples).copy()}  # The user may change a batch in place.
 
 

@@ -8,13 +8,14 @@
 """
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import xxhash
 
-from colout_cli.fields.field import Fact, Piece, PlainField
+from colout_cli.fields.field import Fact, PlainField
+from colout_cli.fields.pieces import Pieces
 from colout_cli.fields.planes import Placement
 from colout_cli.formats.record import Record
 from colout_cli.formats.tensors.tree import Tensor, integers_of_shape
@@ -60,9 +61,7 @@ class Labels(PlainField):
             return [column.tolist()]
         return [type_of(column), xxhash.xxh3_128_hexdigest(np.ascontiguousarray(column).data)]
 
-    def collate(
-        self, samples: Samples, pieces: Iterable[Piece], placement: Placement
-    ) -> dict[str, Any]:
+    def collate(self, samples: Samples, pieces: Pieces, placement: Placement) -> dict[str, Any]:
         return {self.name: _handed_out(self.column(samples))}
 
     def item(self, value: Any, classes: Sequence[str]) -> dict[str, Any]:

@@ -2,14 +2,15 @@
 
 import colorsys
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from colout_cli.errors import DataError
-from colout_cli.fields.field import Fact, GeometricField, Piece
+from colout_cli.fields.field import Fact, GeometricField
+from colout_cli.fields.pieces import Pieces
 from colout_cli.fields.planes import Placement
 from colout_cli.formats.images import png_writer
 from colout_cli.formats.record import Record
@@ -69,9 +70,7 @@ class Masks(GeometricField):
                 "Give --mask-pad-value: 0 for background, or a value that your loss ignores.",
             )
 
-    def collate(
-        self, samples: Samples, pieces: Iterable[Piece], placement: Placement
-    ) -> dict[str, Any]:
+    def collate(self, samples: Samples, pieces: Pieces, placement: Placement) -> dict[str, Any]:
         padding = placement.batching.mask_padding
         fit = [_fit_bytes(masks) for _, masks in pieces]
         if not fit:
@@ -79,7 +78,7 @@ class Masks(GeometricField):
         planes = placement.planes(
             "uint8" if all(fit) and holds("uint8", padding) else "int64", padding
         )
-        for positions, masks in pieces:
+        for positions, masks in pieces.take():
             planes.put(positions, masks)
         return {self.name: planes.finish()}
 

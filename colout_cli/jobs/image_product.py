@@ -83,8 +83,7 @@ class ImageProduct(Product):
 
     def write(self, path: Path, intact: set[str], record: Record) -> Iterator[Written]:
         workers = self.job.workers
-        if self.recipe.needs_torch:
-            self.job.load_torch()
+        self.job.load_torch(self.recipe)
         workers.progress.start("Writing", len(self.samples))
         write = partial(write_images, str(path), self.job.run.skip_bad)
         absent = set()

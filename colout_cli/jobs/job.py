@@ -62,7 +62,8 @@ class Job(NamedTuple):
     def fingerprint(self, recipe: Recipe, options: OutputOptions) -> Fingerprint:
         return Fingerprint.of(self.source, self.reading, self.settings, recipe, options)
 
-    def load_torch(self) -> None:
-        """Import it once, before any worker is forked."""
-        self.workers.progress.start("Loading torch")
-        import torch  # noqa: F401
+    def load_torch(self, recipe: Recipe) -> None:
+        """Import it once, before any worker is forked, if the recipe needs it."""
+        if recipe.needs_torch(self.source.samples.only_readable()):
+            self.workers.progress.start("Loading torch")
+            import torch  # noqa: F401

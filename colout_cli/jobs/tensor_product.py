@@ -82,8 +82,7 @@ class TensorProduct(Product):
 
     def prepare(self) -> None:
         job = self.job
-        if self.recipe.needs_torch:
-            job.load_torch()
+        job.load_torch(self.recipe)
         self.recipe = measured(self.recipe, job.source.samples, job.workers, job.run.skip_bad)
 
     def write(self, path: Path, intact: set[str], record: Record) -> Iterable[Written]:

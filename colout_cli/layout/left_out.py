@@ -10,6 +10,7 @@ from colout_cli.fields import FIELDS
 from colout_cli.fields.field import GeometricField
 from colout_cli.formats.images import is_image_name, split_suffix
 from colout_cli.formats.manifest import MANIFEST, Manifest
+from colout_cli.formats.tensors.kinds import has_tensor_name
 from colout_cli.layout.masks.pairing import cuts
 from colout_cli.layout.origins import derived_folders, derived_note
 from colout_cli.layout.splits import are_splits
@@ -96,7 +97,9 @@ def caches_among(names: Sequence[str], images: Sequence[str]) -> int:
 
 
 def notes_on_unread_files(names: Sequence[str]) -> list[str]:
-    kinds = Counter(_suffix(name) or "IDX" for name in names)
+    kinds = Counter(
+        _suffix(name) or ("IDX" if has_tensor_name(name) else "without a suffix") for name in names
+    )
     listed = ", ".join(f"{count:,} {kind}" for kind, count in kinds.most_common())
     return [f"{counted(len(names), 'file')} not read: {listed}"] if names else []
 

@@ -5,7 +5,7 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import SpooledTemporaryFile
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
@@ -19,7 +19,6 @@ from colout_cli.pipeline.canvas import Canvas
 from colout_cli.pipeline.plan import Batch
 from colout_cli.pipeline.process import prepare_samples, random_streams
 from colout_cli.pipeline.recipe import Recipe
-from colout_cli.pipeline.spool import Spool
 from colout_cli.runtime.workers import Workers
 from colout_cli.samples.table import Samples, runs
 
@@ -52,10 +51,8 @@ class Assembler:
         """Whether the batch was saved, which takes a readable sample, and what was left out."""
         with suppress(_NothingToSave), writing(path) as file, ExitStack() as spools:
 
-            def new_spool() -> Spool:
-                return Spool(
-                    spools.enter_context(SpooledTemporaryFile(HELD_BYTES, dir=str(path.parent)))
-                )
+            def new_spool() -> IO[bytes]:
+                return spools.enter_context(SpooledTemporaryFile(HELD_BYTES, dir=str(path.parent)))
 
             writer = PtWriter(file)
             canvas = Canvas(batch, self.recipe, self.batching, writer, new_spool)
@@ -97,7 +94,8 @@ class Assembler:
             "keys": samples.output_keys(),
         }
         for field in fields:
-            for key, value in field.collate(samples, canvas.pieces(field.name), placement).items():
+            entries = field.collate(samples, canvas.take_pieces(field.name), placement)
+            for key, value in entries.items():
                 is_column = isinstance(value, np.ndarray) and value.dtype == object
                 content[key] = value.tolist() if is_column else value
         if self.batching.pad_mask and placement.size:

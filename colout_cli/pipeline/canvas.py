@@ -1,14 +1,13 @@
 """Where the pixels of a batch land."""
 
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from typing import IO, TYPE_CHECKING, Any
 
 import numpy as np
 
 from colout_cli.errors import Unreadable
 from colout_cli.fields import geometric_fields_of
-from colout_cli.fields.field import Piece
+from colout_cli.fields.pieces import Pieces
 from colout_cli.fields.planes import Placement, Planes
 from colout_cli.formats.tensors.pt_writer import PtWriter
 from colout_cli.ops.arrays import Array
@@ -17,7 +16,6 @@ from colout_cli.options.batching import Batching
 from colout_cli.pipeline.plan import Batch
 from colout_cli.pipeline.process import Prepared
 from colout_cli.pipeline.recipe import Recipe
-from colout_cli.pipeline.spool import Spool
 
 if TYPE_CHECKING:
     from colout_cli.pipeline.device import DeviceBatch
@@ -32,9 +30,9 @@ class Canvas:
         recipe: Recipe,
         batching: Batching,
         file: PtWriter | None = None,
-        new_store: Callable[[], list[Piece] | Spool] = list,
+        new_spool: Callable[[], IO[bytes]] | None = None,
     ) -> None:
-        """`new_store` makes what keeps the values of a geometric field until they are collated."""
+        """`new_spool` opens a temporary file, for the values of a field that follows geometry."""
         self.recipe = recipe
         offsets = part_before(
             np.subtract(batch.size or batch.sizes, batch.sizes), batching.padding_side
@@ -43,7 +41,9 @@ class Canvas:
         self.skipped: list[Unreadable] = []
         self._filled = np.zeros(len(batch), bool)
         self._followers = geometric_fields_of(batch.samples)
-        self._pieces = {field.name: new_store() for field in self._followers}
+        self._pieces = {
+            field.name: Pieces(new_spool() if new_spool else None) for field in self._followers
+        }
         self._planes: Planes | None = None
         self._on_device: DeviceBatch | None = None
         if recipe.device and not file:  # The batch is to stay there, so it is padded there too.
@@ -61,7 +61,7 @@ class Canvas:
             self._planes.put(positions, prepared.converted(self.recipe))
         for field in self._followers:
             if (values := prepared.values(field)) is not None:
-                self._pieces[field.name].append((positions, values))
+                self._pieces[field.name].append(positions, values)
         self._filled[positions] = True
 
     @property
@@ -76,9 +76,12 @@ class Canvas:
         padding = self.placement.batching.image_padding
         return self._on_device.finish(self.recipe.conversion, padding, self.kept)
 
-    def pieces(self, name: str) -> Iterable[Piece]:
+    def take_pieces(self, name: str) -> Pieces:
         """The values of a field, at the positions that they have among the kept samples."""
-        return _Renumbered(self._pieces.get(name, ()), self._filled.cumsum() - 1)
+        pieces = self._pieces.pop(name, Pieces())
+        if self.skipped:
+            pieces.renumber(self._filled.cumsum() - 1)
+        return pieces
 
     def _for_device(self, batch: Batch, device: str) -> "DeviceBatch":
         from colout_cli.pipeline.device import DeviceBatch
@@ -88,14 +91,3 @@ class Canvas:
         uncut = recipe.prepared_sizes(batch.samples.sizes).max(axis=0).tolist()
         shape = (len(batch), recipe.most_bands(batch.samples), *uncut)
         return DeviceBatch(device, shape, recipe.conversion.source, batch.size)
-
-
-@dataclass(frozen=True)
-class _Renumbered:
-    """Unlike a generator, it can be gone through more than once."""
-
-    pieces: Iterable[Piece]
-    numbers: Array
-
-    def __iter__(self) -> Iterator[Piece]:
-        return ((self.numbers[positions], values) for positions, values in self.pieces)

@@ -83,9 +83,9 @@ class Recipe:
     def random_steps(self) -> list[GeometricStep]:
         return [step for step in self.geometry if step.is_random]
 
-    @property
-    def needs_torch(self) -> bool:
-        return bool(self.device) or any(step.needs_torch for step in self.steps)
+    def needs_torch(self, samples: Samples) -> bool:
+        steps = (step for step in self.steps if step.needs_torch)
+        return bool(self.device) or not all(s.leaves_unchanged(samples).all() for s in steps)
 
     def in_epoch(self, epoch: int) -> "Recipe":
         return replace(self, draws=Draws(self.draws.seed, epoch))

@@ -23,7 +23,7 @@ from colout_cli.layout.left_out import (
 from colout_cli.options.reading import ReadOptions
 from colout_cli.readers import FALLBACK_READER, READERS
 from colout_cli.readers.images import ImageReader
-from colout_cli.readers.tensors.pickle_folders import pickles_in
+from colout_cli.readers.tensors.pickle_folders import MOST_OTHER_FILES, are_made_from, pickles_among
 from colout_cli.runtime.workers import Workers
 from colout_cli.samples.blocks import with_skip_advice
 from colout_cli.samples.listing import Listing, Walk
@@ -87,7 +87,13 @@ def list_source(
     notes += notes_on_unread_files([*unread, *contents.unread_files])
     if contents.takes_labels_option:
         options = replace(options, labels=None)
-    layout = decide_layout(listing, contents, options, like)
+    if contents.unreadable and not len(contents.samples):  # Their errors say more than these would.
+        options = replace(options, split=None, label_column=None)
+    try:
+        layout = decide_layout(listing, contents, options, like)
+    except DataError as error:  # A split or a label can be missing because its file is unreadable.
+        error.details = [*error.details, *(each.problem for each in contents.unreadable[:1])]
+        raise
     contents = reader.probe(listing, layout.contents, options, workers)
 
     labelling = layout.labelling
@@ -176,6 +182,7 @@ def _reader_for_folder(listing: Listing) -> tuple[Listing, Reader, list[str], li
     """The listing with its `other_names`, the reader, its files, and what else looks like data.
 
     An output goes to the reader of its kind. Any other folder goes to the one with the most files.
+    Pickles are read only where there is no other data: beside it, they tend to be caches or models.
     """
     files: dict[type[Reader], list[str]] = {}
     rest: Sequence[str] = listing.names
@@ -183,9 +190,12 @@ def _reader_for_folder(listing: Listing) -> tuple[Listing, Reader, list[str], li
         files[kind] = list(filter(kind.is_data_file, rest))
         taken = set(files[kind])
         rest = [name for name in rest if name not in taken]
-    if not any(files.values()):  # Beside other data, a pickle is more likely a cache or a model.
-        files[FALLBACK_READER] = pickles_in(listing)
-        rest = sorted(set(rest).difference(files[FALLBACK_READER]))
+    data = [name for names in files.values() for name in names]
+    pickles = pickles_among(listing, rest) if len(data) <= MOST_OTHER_FILES else []
+    if pickles and are_made_from(listing, data, pickles):
+        rest = sorted(set(rest).difference(pickles))
+        reader = FALLBACK_READER(listing.storage)
+        return listing._replace(other_names=rest), reader, pickles, [*look_like_data(rest), *data]
     manifest = listing.outputs.get(listing.root)
     fitting = [kind for kind in READERS if manifest and manifest.record.kind in kind.output_kinds]
     votes = {kind: len(names) for kind, names in files.items()}
@@ -194,7 +204,7 @@ def _reader_for_folder(listing: Listing) -> tuple[Listing, Reader, list[str], li
         votes[kind] -= caches_among(files[kind], images)
     chosen = max(fitting or READERS, key=votes.__getitem__)
     others = [name for kind in READERS if kind is not chosen for name in files[kind]]
-    unread = [*look_like_data(rest), *others]
+    unread = list(dict.fromkeys([*look_like_data(rest), *pickles, *others]))
     return listing._replace(other_names=rest), chosen(listing.storage), files[chosen], unread
 
 

@@ -33,6 +33,7 @@ def test_the_three_lines_work_as_written_twice():
         ("collate imgs --p-row .2 --normalize auto --dtype float16 --pad-mask", "torch"),
         ("augment imgs --dtype bfloat16", "torch"),
         ("collate half.pt --crop 4", "torch"),
+        ("augment imgs --max-side 500", "torch"),
         ("inspect half.pt", "torch"),
         ("preview half.pt", "torch"),
         ("download --mirror imgs", "torch"),

@@ -14,10 +14,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from colout_cli import BatchLoader
+from colout_cli.fields.pieces import Pieces
 from colout_cli.formats.tensors.pt_writer import PtWriter
 from colout_cli.formats.tensors.zip_writer import ZipWriter
 from colout_cli.ops.normalize import Conversion, cast
 from tests.helpers import (
+    as_json,
     assert_same,
     chw,
     colout,
@@ -26,6 +28,7 @@ from tests.helpers import (
     load_all,
     make_images,
     noise,
+    overwrite,
     refused,
     save,
     tree,
@@ -228,3 +231,22 @@ def test_the_loader_gives_what_the_files_hold(imgs):
         loaded = list(BatchLoader("imgs", 4, **options))
     for one, other in zip(loaded, load_all("batches"), strict=True):
         assert_same(one | {"meta": 0}, other | {"meta": 0})
+
+
+@pytest.mark.parametrize("place", [0.01, 0.2, 0.99])
+def test_checking_a_file_with_holes_finds_damage_in_them_and_around_them(imgs, place):
+    colout("collate imgs --pad-to 900x500 --pad-side center")
+    colout("inspect batch.pt --check")
+    overwrite("batch.pt", int(os.path.getsize("batch.pt") * place), b"damage")
+    problems = as_json("inspect batch.pt --check", code=1)["problems"]
+    assert [problem["kind"] for problem in problems] == ["checksum"]
+
+
+def test_waiting_masks_give_up_their_room_as_they_are_taken():
+    with open("spool", "wb+") as file:
+        pieces, masks = Pieces(file), noise(3, 1, 100, 100)
+        for at, mask in enumerate(masks):
+            pieces.append(np.array([at]), mask)
+        for [at], mask in pieces.take():
+            assert np.array_equal(mask, masks[at]) and os.path.getsize("spool") // 10_000 == at
+    assert not os.path.getsize("spool")

@@ -104,3 +104,34 @@ def test_a_pickle_of_objects_that_may_be_images_is_not_passed_over():
     write("set/a.pkl", pickle.dumps(np.asarray(IMAGES)))
     write("set/b.pkl", pickle.dumps([Image.new("RGB", (32, 32))]))
     assert "b.pkl" in refused("collate set")
+
+
+@pytest.mark.parametrize("name", ["data_batch_2", "test_batch"])
+@pytest.mark.parametrize("content", [b"", bytes(999)], ids=["empty", "zeros"])
+def test_a_pickle_that_a_failed_copy_has_destroyed_is_named(ten, name, content):
+    write(f"ten/{name}", content)
+    for split in ("train", "test"):
+        assert name in refused(f"collate ten --layout 3x32x32 --split {split}")
+
+
+def test_outputs_in_the_folder_do_not_hide_the_pickles(ten, monkeypatch):
+    monkeypatch.chdir("ten")
+    source = ". --layout 3x32x32 --split"
+    for line in (
+        "collate {} test",
+        "preview {} test",
+        "augment {} train",
+        "collate {} test -o b.pt",
+    ):
+        colout(line.format(source))
+    assert_same(collated(f"{source} train")["images"], IMAGES[:4])
+
+
+def test_pickles_that_other_data_hides_are_told_of(ten):
+    make_samples("ten/plot")
+    assert "not read: 3 without a suffix, 1 .meta" in colout("collate ten").stdout
+
+
+def test_a_forgotten_option_is_named_and_not_the_split(hundred):
+    assert "--layout 3x32x32" in refused("collate hundred --split test --label-column fine_labels")
+    assert "--label-column NAME" in refused("collate hundred --split test --layout 3x32x32")

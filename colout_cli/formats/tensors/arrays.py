@@ -142,11 +142,13 @@ def read_member(archive: ZipFile, member: ZipInfo) -> bytes:
 
 
 def stored_bytes(whole: memoryview, member: ZipInfo) -> memoryview:
+    return whole[start_of(whole, member) :][: member.file_size]
+
+
+def start_of(whole: memoryview, member: ZipInfo) -> int:
     """Where an uncompressed member lies in its mapped archive: after its local header."""
-    start = (
-        member.header_offset + 30 + sum(struct.unpack_from("<HH", whole, member.header_offset + 26))
-    )
-    return whole[start : start + member.file_size]
+    lengths = struct.unpack_from("<HH", whole, member.header_offset + 26)
+    return int(member.header_offset + 30 + sum(lengths))
 
 
 def _idx_header(file: BinaryIO | gzip.GzipFile) -> tuple[np.dtype[Any], tuple[int, ...]]:

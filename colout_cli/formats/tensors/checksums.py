@@ -1,16 +1,18 @@
 """The CRCs of `.pt` and `.npz` files, which mapping such a file does not check."""
 
 import mmap
+from bisect import bisect_left
 from pathlib import Path
 from zipfile import ZIP_STORED, ZipFile, ZipInfo
 
 from cachetools import cached
-from isal import isal_zlib
+from isal.isal_zlib import crc32
 
 from colout_cli.errors import some
 from colout_cli.formats.storage import Storage
-from colout_cli.formats.tensors.arrays import ZIP_START, stored_bytes
-from colout_cli.formats.tensors.mapping import whole_content
+from colout_cli.formats.tensors.arrays import ZIP_START, start_of
+from colout_cli.formats.tensors.mapping import holes_in, whole_content
+from colout_cli.formats.tensors.zip_writer import crc_with_zeros
 
 _SLOTS = 1 << 20
 _INTACT_IN_FORKS = memoryview(mmap.mmap(-1, 8 * _SLOTS)).cast("q")
@@ -39,14 +41,21 @@ def _verify(path: Path, storage: Storage) -> str | None:
         if whole[:4] != ZIP_START:
             return None
         with ZipFile(file) as archive:
-            failed = [member.filename for member in archive.infolist() if _fails(whole, member)]
+            members, holes = archive.infolist(), holes_in(file)
+        failed = [member.filename for member in members if _fails(whole, member, holes)]
     if not failed:
         return None
     return f"the checksum of {some(failed)} is wrong, so some values are damaged"
 
 
-def _fails(whole: memoryview, member: ZipInfo) -> bool:
+def _fails(whole: memoryview, member: ZipInfo, holes: list[tuple[int, int]]) -> bool:
     # Unpacking checks a compressed member, and torch writes 0 when its checksums are turned off.
     if member.compress_type != ZIP_STORED or not member.CRC:
         return False
-    return isal_zlib.crc32(stored_bytes(whole, member)) != member.CRC
+    crc, at = 0, start_of(whole, member)
+    end = at + member.file_size
+    # Reading a hole would fill memory with zeros, and on tmpfs the disk too.
+    for start, stop in holes[bisect_left(holes, (at,)) : bisect_left(holes, (end,))]:
+        crc = crc_with_zeros(crc32(whole[at:start], crc), min(stop, end) - start)
+        at = stop
+    return crc32(whole[at:end], crc) != member.CRC

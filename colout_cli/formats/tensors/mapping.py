@@ -5,6 +5,7 @@ import io
 import mmap
 import os
 import sys
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -29,6 +30,23 @@ def whole_content(file: BinaryIO) -> bytes | mmap.mmap:
         return _mapped(file.fileno(), size)
     file.seek(0)
     return file.read()
+
+
+def holes_in(file: BinaryIO) -> list[tuple[int, int]]:
+    """The start and end of each range that the file system knows to be zeros."""
+    if not path_on_disk(file) or sys.platform == "win32":
+        return []
+    status, holes, at = os.fstat(file.fileno()), [], 0
+    if status.st_blocks * 512 >= status.st_size:
+        return []
+    descriptor = file.fileno()
+    before = os.lseek(descriptor, 0, os.SEEK_CUR)
+    with suppress(OSError):  # Seeking fails where no more data follows, or if it cannot tell.
+        while (start := os.lseek(descriptor, at, os.SEEK_HOLE)) < status.st_size:
+            at = os.lseek(descriptor, start, os.SEEK_DATA)
+            holes.append((start, at))
+    os.lseek(descriptor, before, os.SEEK_SET)
+    return holes
 
 
 def _mapped(descriptor: int, size: int) -> mmap.mmap:

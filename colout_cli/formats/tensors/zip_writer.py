@@ -48,9 +48,7 @@ class ZipWriter:
         """A new entry of zeros."""
         start = self._end + _LOCAL_SIZE + len(encoded := name.encode("ascii"))
         start += -start % ALIGNMENT
-        self.entries.append(
-            Entry(encoded, self._end, start, size, crc32_combine(_ONES, _ONES, size))
-        )
+        self.entries.append(Entry(encoded, self._end, start, size, crc_with_zeros(0, size)))
         return self.entries[-1]
 
     def add(self, name: str, data: bytes) -> None:
@@ -103,6 +101,11 @@ class ZipWriter:
     def _read(self, start: int, size: int) -> Array:
         self._file.seek(start)
         return np.frombuffer(self._file.read(size).ljust(size, b"\0"), np.uint8)
+
+
+def crc_with_zeros(crc: int, count: int) -> int:
+    """The CRC after so many more zeros, in a time that hardly depends on their number."""
+    return crc32_combine(crc ^ _ONES, _ONES, count)
 
 
 def _common_fields(entry: Entry, extra: bytes) -> bytes:

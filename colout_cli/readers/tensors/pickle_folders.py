@@ -1,15 +1,21 @@
 """Folders of plain pickles, whose names have no suffix to go by."""
 
+import re
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import PurePosixPath
 from typing import Any
 
-from colout_cli.errors import NoImages, Unreadable, some
+from colout_cli.errors import DataError, NoImages, Unreadable, some
+from colout_cli.formats.images import decode_header, is_image_name
+from colout_cli.formats.images.png import PREVIEW
+from colout_cli.formats.record import record_in
 from colout_cli.formats.tensors import load_tensors
 from colout_cli.formats.tensors.arrays import is_pickle
 from colout_cli.formats.tensors.kinds import has_pickle_name, has_tensor_name
 from colout_cli.formats.tensors.tree import Instance, Tensor, walk
 from colout_cli.layout.left_out import UNREAD_SUFFIXES
+from colout_cli.layout.origins import derived_files
 from colout_cli.layout.splits import NO_SPLIT, split_in_name
 from colout_cli.layout.words import is_train
 from colout_cli.options.reading import ReadOptions
@@ -17,19 +23,53 @@ from colout_cli.readers.tensors.foreign import class_names
 from colout_cli.readers.tensors.one_file import FileSamples, named_labels
 from colout_cli.samples.listing import Listing
 
+MOST_OTHER_FILES = 16
+"""Beside more images or tensor files than this, pickles are not looked for."""
 
-def pickles_in(listing: Listing) -> list[str]:
-    """A file with a pickle's suffix counts whatever it holds, so that damage is reported."""
-    found = []
-    for name in listing.names:
-        suffix = PurePosixPath(name).suffix.lower()
-        with suppress(Unreadable):
-            if has_pickle_name(name) or (
-                suffix not in UNREAD_SUFFIXES
-                and is_pickle(listing.storage.read(listing.root / name, 256))
-            ):
-                found.append(name)
-    return found
+
+def pickles_among(listing: Listing, names: Sequence[str]) -> list[str]:
+    """The files that are pickles, and those whose names say that they should be."""
+    found = {name for name in names if has_pickle_name(name) or _starts_as_pickle(listing, name)}
+    series = set(map(_series_of, found))
+
+    def is_lost(name: str) -> bool:
+        """Such as an empty `data_batch_3` or `test_batch`, which must not just be left out."""
+        is_split = split_in_name(name) != NO_SPLIT and not PurePosixPath(name).suffix
+        return is_split or _series_of(name) in series
+
+    return [name for name in names if name in found or (found and is_lost(name))]
+
+
+def are_made_from(listing: Listing, names: Sequence[str], pickles: Sequence[str]) -> bool:
+    """Whether all these files are previews, or single batches that came from the pickles."""
+    batches = {}
+    for name in names:
+        path = listing.root / name
+        try:
+            if is_image_name(name):
+                with listing.storage.open(path) as file:
+                    if decode_header(file, name).format != PREVIEW:
+                        return False
+            elif (
+                record := record_in(load_tensors(path, listing.storage).tree, path)
+            ) and record.origins:
+                batches[name] = record
+            else:
+                return False
+        except (DataError, OSError):
+            return False
+    return len(derived_files(listing, pickles, batches)) == len(batches)
+
+
+def _starts_as_pickle(listing: Listing, name: str) -> bool:
+    with suppress(Unreadable):
+        is_other_kind = PurePosixPath(name).suffix.lower() in UNREAD_SUFFIXES
+        return not is_other_kind and is_pickle(listing.storage.read(listing.root / name, 256))
+    return False
+
+
+def _series_of(name: str) -> str:
+    return re.sub(r"\d+", "#", name)
 
 
 def settle_pickles(

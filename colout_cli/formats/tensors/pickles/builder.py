@@ -112,7 +112,9 @@ class TreeBuilder:
 
     def _key(self, key: Any) -> str:
         built = [] if isinstance(key, tuple | frozenset) else self.build(key)
-        if isinstance(built, dict | list | Tensor):
+        if isinstance(built, Tensor):  # An optimizer keeps its state by parameter.
+            return "tensor"
+        if isinstance(built, dict | list):
             return name_of(key) or type(key).__name__
         return str(built) or "''"
 
