@@ -23,7 +23,7 @@ from colout_cli.layout.left_out import (
 from colout_cli.options.reading import ReadOptions
 from colout_cli.readers import FALLBACK_READER, READERS
 from colout_cli.readers.images import ImageReader
-from colout_cli.readers.tensors.pickle_folders import MOST_OTHER_FILES, are_made_from, pickles_among
+from colout_cli.readers.tensors import pickle_folders
 from colout_cli.runtime.workers import Workers
 from colout_cli.samples.blocks import with_skip_advice
 from colout_cli.samples.listing import Listing, Walk
@@ -31,6 +31,8 @@ from colout_cli.samples.reader import Defect, Reader
 from colout_cli.sources.source import Source
 
 NAMES_AT_A_TIME = 4096
+FEW_FILES = 16
+"""So few images may be strays in a folder of pickles, which then deserve a note."""
 
 
 def open_source(
@@ -191,11 +193,13 @@ def _reader_for_folder(listing: Listing) -> tuple[Listing, Reader, list[str], li
         taken = set(files[kind])
         rest = [name for name in rest if name not in taken]
     data = [name for names in files.values() for name in names]
-    pickles = pickles_among(listing, rest) if len(data) <= MOST_OTHER_FILES else []
-    if pickles and are_made_from(listing, data, pickles):
+    has_no_data = all(pickle_folders.is_output_of_pickles(listing, name) for name in data)
+    is_worth_looking = has_no_data or len(data) <= FEW_FILES
+    pickles = pickle_folders.pickles_among(listing, rest) if is_worth_looking else []
+    if pickles and has_no_data:
         rest = sorted(set(rest).difference(pickles))
-        reader = FALLBACK_READER(listing.storage)
-        return listing._replace(other_names=rest), reader, pickles, [*look_like_data(rest), *data]
+        unread = [*pickle_folders.unread_beside_pickles(rest), *data]
+        return listing._replace(other_names=rest), FALLBACK_READER(listing.storage), pickles, unread
     manifest = listing.outputs.get(listing.root)
     fitting = [kind for kind in READERS if manifest and manifest.record.kind in kind.output_kinds]
     votes = {kind: len(names) for kind, names in files.items()}

@@ -1,4 +1,5 @@
 import pickle
+from datetime import date
 
 import numpy as np
 import pytest
@@ -135,3 +136,18 @@ def test_pickles_that_other_data_hides_are_told_of(ten):
 def test_a_forgotten_option_is_named_and_not_the_split(hundred):
     assert "--layout 3x32x32" in refused("collate hundred --split test --label-column fine_labels")
     assert "--label-column NAME" in refused("collate hundred --split test --layout 3x32x32")
+
+
+def test_old_outputs_never_stand_in_for_pickles_that_have_changed(ten):
+    for number in range(17):
+        colout(f"collate ten --layout 3x32x32 --split test -o ten/{number}.pt")
+    batch("ten/test_batch", ROWS[:3], labels=[0, 1, 2])
+    assert_same(collated("ten --layout 3x32x32 --split test")["images"], IMAGES[:3])
+
+
+def test_the_pickle_of_class_names_may_hold_objects_and_is_missed_when_lost(ten):
+    source, names = "ten --layout 3x32x32 --split train", ["a", "b", "c"]
+    write("ten/batches.meta", pickle.dumps({"label_names": names, "made": date(2020, 1, 1)}))
+    assert collated(source)["meta"]["classes"] == names
+    write("ten/batches.meta", b"")
+    assert "1 file not read: 1 .meta" in colout(f"collate {source}").stdout

@@ -122,8 +122,6 @@ def node_at(node: Any, name: str) -> Any:
             if first.isdecimal() and int(first) < len(node)
             else None
         )
-    if isinstance(node, dict) and rest and (found := node_at(node.get(first), rest)) is not None:
-        return found
     for dot in re.finditer(r"\.", name) if isinstance(node, dict) else ():  # A key can hold dots.
         key, rest = name[: dot.start()], name[dot.end() :]
         if key in node and (found := node_at(node[key], rest)) is not None:

@@ -15,7 +15,6 @@ from colout_cli.formats.tensors.arrays import is_pickle
 from colout_cli.formats.tensors.kinds import has_pickle_name, has_tensor_name
 from colout_cli.formats.tensors.tree import Instance, Tensor, walk
 from colout_cli.layout.left_out import UNREAD_SUFFIXES
-from colout_cli.layout.origins import derived_files
 from colout_cli.layout.splits import NO_SPLIT, split_in_name
 from colout_cli.layout.words import is_train
 from colout_cli.options.reading import ReadOptions
@@ -23,8 +22,7 @@ from colout_cli.readers.tensors.foreign import class_names
 from colout_cli.readers.tensors.one_file import FileSamples, named_labels
 from colout_cli.samples.listing import Listing
 
-MOST_OTHER_FILES = 16
-"""Beside more images or tensor files than this, pickles are not looked for."""
+_NO_DATA_SUFFIXES = (".html", ".md", ".txt", ".csv", ".tsv", ".jsonl")
 
 
 def pickles_among(listing: Listing, names: Sequence[str]) -> list[str]:
@@ -40,25 +38,25 @@ def pickles_among(listing: Listing, names: Sequence[str]) -> list[str]:
     return [name for name in names if name in found or (found and is_lost(name))]
 
 
-def are_made_from(listing: Listing, names: Sequence[str], pickles: Sequence[str]) -> bool:
-    """Whether all these files are previews, or single batches that came from the pickles."""
-    batches = {}
-    for name in names:
-        path = listing.root / name
-        try:
-            if is_image_name(name):
-                with listing.storage.open(path) as file:
-                    if decode_header(file, name).format != PREVIEW:
-                        return False
-            elif (
-                record := record_in(load_tensors(path, listing.storage).tree, path)
-            ) and record.origins:
-                batches[name] = record
-            else:
-                return False
-        except (DataError, OSError):
-            return False
-    return len(derived_files(listing, pickles, batches)) == len(batches)
+def is_output_of_pickles(listing: Listing, name: str) -> bool:
+    """Whether a file is a preview, or a single batch that was made from pickles around it."""
+    path = listing.root / name
+    with suppress(DataError, OSError):
+        if is_image_name(name):
+            with listing.storage.open(path) as file:
+                return decode_header(file, name).format == PREVIEW
+        if name.endswith(".pt"):
+            record = record_in(load_tensors(path, listing.storage).tree, path)
+            return any(
+                origin.place and not any(map(listing.is_data_file, origin.files))
+                for origin in (record and record.origins) or ()
+            )
+    return False
+
+
+def unread_beside_pickles(names: Sequence[str]) -> list[str]:
+    """Any of them could be a pickle that was damaged, except for texts and tables."""
+    return [name for name in names if not name.lower().endswith(_NO_DATA_SUFFIXES)]
 
 
 def _starts_as_pickle(listing: Listing, name: str) -> bool:
@@ -77,7 +75,7 @@ def settle_pickles(
 ) -> list[str]:
     """Give the files their classes and splits, and return notes. Other folders stay as they are.
 
-    A pickle without arrays or objects describes the others, so it leaves the `errors`.
+    A pickle without arrays only describes the others, so it leaves the `errors`.
     """
     names = [*found, *(error.where for error in errors)]
     if listing.is_one_file or any(map(has_tensor_name, names)):
@@ -85,12 +83,14 @@ def settle_pickles(
     notes, unread, describing = [], [], set()
     for name in (error.where for error in errors if isinstance(error, NoImages)):
         tree = load_tensors(listing.root / name, listing.storage).tree
-        if not any(isinstance(node, Tensor | Instance) for _, node in walk(tree)):
-            describing.add(name)
-            if _name_classes(found, tree, options):
-                notes.append(f"{name} holds no arrays, and names the classes")
-            else:
-                unread.append(name)
+        kinds = {type(node) for _, node in walk(tree)}
+        if Tensor not in kinds and _name_classes(found, tree, options):
+            notes.append(f"{name} holds no arrays, and names the classes")
+        elif kinds.isdisjoint([Tensor, Instance]):  # An object could be an image.
+            unread.append(name)
+        else:
+            continue
+        describing.add(name)
     errors[:] = [error for error in errors if error.where not in describing]
     notes += [f"Pickles without arrays are not read: {some(unread)}"] if unread else []
     splits = {name: split_in_name(name) for name in names}
