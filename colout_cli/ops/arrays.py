@@ -57,7 +57,7 @@ def as_rgbx_view(image: Array) -> Array:
     if rgbx_behind(image) is not None:
         return image
     pixels = np.full((*image.shape[1:], 4), 255, np.uint8)
-    return _interleave(image, pixels).transpose(2, 0, 1)[:3]
+    return interleave_into(pixels, image).transpose(2, 0, 1)[:3]
 
 
 def interleaved(image: Array) -> Array:
@@ -65,10 +65,10 @@ def interleaved(image: Array) -> Array:
     pixels = image.transpose(1, 2, 0)
     if pixels.flags.c_contiguous:
         return pixels.ravel().reshape(pixels.shape)  # Encoders check the stride of an axis of 1.
-    return _interleave(image, np.empty(pixels.shape, pixels.dtype))
+    return interleave_into(np.empty(pixels.shape, pixels.dtype), image)
 
 
-def _interleave(image: Array, result: Array) -> Array:
+def interleave_into(result: Array, image: Array) -> Array:
     for band, plane in enumerate(image):  # One copy with a short inner axis is far slower.
         result[..., band] = plane
     return result

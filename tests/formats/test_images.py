@@ -92,7 +92,7 @@ def test_damage_in_a_large_png_is_noticed(fault):
 @given(
     bands=st.integers(1, 4),
     dtype=st.sampled_from([np.uint8, np.uint16]),
-    shape=st.sampled_from([(1, 1100), (1100, 1), (40, 37)]),
+    shape=st.sampled_from([(1, 1100), (1100, 1), (40, 37), (3, 50_000)]),
     smooth_along=st.sampled_from([(), (0,), (1,), (0, 1)]),
 )
 def test_the_pngs_that_we_write_equal_an_independent_decoder(bands, dtype, shape, smooth_along):
