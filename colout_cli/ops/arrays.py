@@ -48,7 +48,9 @@ def rgbx_behind(image: Array) -> Array | None:
     if image.strides == (1, 4 * width, 4) and bands == 3:
         base = image.base
         if isinstance(base, np.ndarray) and base.nbytes == height * width * 4:
-            return np.ndarray((height, width, 4), image.dtype, base)
+            memory = base.ravel("K")  # After a resize, the base has its channels first.
+            if memory.ctypes.data == image.ctypes.data:
+                return memory.view(image.dtype).reshape(height, width, 4)
     return None
 
 

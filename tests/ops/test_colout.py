@@ -2,6 +2,7 @@ from decimal import Decimal
 
 import numpy as np
 import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -25,7 +26,7 @@ def test_kept_count_is_decimal_arithmetic(length, p):
 
 @given(
     st.tuples(st.integers(1, 3), st.integers(1, 4), st.integers(1, 90), st.integers(1, 90)),
-    st.sampled_from(["planar", "interleaved", "filled", "cropped"]),
+    st.sampled_from(["planar", "interleaved", "filled", "cropped", "alpha first", "torch's"]),
     st.sampled_from([np.uint8, np.uint16]),
 )
 def test_cut_equals_plain_indexing_in_every_layout(shape, layout, dtype):
@@ -37,6 +38,11 @@ def test_cut_equals_plain_indexing_in_every_layout(shape, layout, dtype):
         images = as_rgbx_view(noise(3, height, width))[None]
     elif layout == "cropped":
         images = as_rgbx_view(noise(3, height + 2, width))[None, :, 1:-1]
+    elif layout == "alpha first":
+        images = noise(height, width, 4).transpose(2, 0, 1)[None, 1:]
+    elif layout == "torch's":
+        channels_last = torch.from_numpy(noise(1, height, width, 4)).permute(0, 3, 1, 2)
+        images = channels_last.numpy()[:, :3]
     luck = np.random.default_rng(0)
     rows, columns = (np.sort(luck.integers(0, n, (len(images), n // 2 + 1))) for n in shape[2:])
     expected = [image[:, r][:, :, c] for image, r, c in zip(images, rows, columns, strict=True)]

@@ -52,6 +52,22 @@ def test_auto_measures_after_resizing_and_before_colout(imgs):
     assert meta["std"] == pytest.approx(before.std((0, 2, 3), correction=0).tolist(), rel=1e-9)
 
 
+@pytest.mark.parametrize("steps", ["--p-row .3", "--normalize auto", "--crop 12x24 --p-col .3"])
+def test_a_resized_jpeg_goes_through_later_steps_like_its_pixels_in_a_png(steps):
+    save("jpeg/a.jpg", noise(40, 50, 3))
+    save("png/a.jpg", Image.open("jpeg/a.jpg"), format="PNG")  # One name gives one draw.
+    found, expected = (collated(f"{name} --resize 20x24 {steps}") for name in ("jpeg", "png"))
+    assert_same(found["images"], expected["images"])
+
+
+def test_a_resized_jpeg_is_written_as_pillow_would_write_it():
+    save("in/a.jpg", noise(40, 50, 3))
+    colout("augment in --resize 20x24 --no-colout")
+    resized = F.resize(F.pil_to_tensor(Image.open("in/a.jpg")), [20, 24])
+    save("expected.jpg", F.to_pil_image(resized), quality=95)
+    np.testing.assert_array_equal(Image.open("augmented/a.jpg"), Image.open("expected.jpg"))
+
+
 @pytest.mark.parametrize("source", ["a.png", "a.png --channels gray"])
 def test_three_values_turn_grey_into_rgb(source):
     grey = noise(9, 9)
