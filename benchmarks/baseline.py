@@ -17,7 +17,8 @@ from torchvision.transforms.v2 import functional as F
 
 IMAGENET = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
 MNIST = [0.1307], [0.3081]
-CORES = len(os.sched_getaffinity(0))
+WORKERS = {"num_workers": len(os.sched_getaffinity(0)), "multiprocessing_context": "fork"}
+"""With Python's default, a fork server, each worker would import torch again."""
 
 
 def choose(length):
@@ -62,7 +63,7 @@ def in_parallel(work, items, size):
     def run(indices):
         return work(indices[0], [items[index] for index in indices])
 
-    return list(DataLoader(range(len(items)), size, num_workers=CORES, collate_fn=run))
+    return list(DataLoader(range(len(items)), size, collate_fn=run, **WORKERS))
 
 
 def save_batches(make, items, size, out):

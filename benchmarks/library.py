@@ -165,7 +165,7 @@ def time_loaders(corpus, device):
             size,
             shuffle=True,
             collate_fn=make,
-            num_workers=baseline.CORES,
+            **baseline.WORKERS,
             persistent_workers=True,
             pin_memory=device != "cpu",
         )

@@ -4,6 +4,7 @@ import os
 import re
 import subprocess
 import sys
+from inspect import signature
 from pathlib import Path
 from typing import Literal, get_args, get_origin
 
@@ -34,7 +35,7 @@ def reference():
                 if each.default is None or each.default is False
                 else f" Default: `{each.default}`."
             )
-            written = usage(each, command.callback.__annotations__[each.name])
+            written = usage(each, signature(command.callback).parameters[each.name].annotation)
             lines.append(f"| {each.rich_help_panel or ''} | `{written}` | {each.help}{default} |")
         lines.append("")
     return "\n".join(lines)

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Buffer, Mapping, Sequence
 from copy import deepcopy
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
@@ -162,7 +162,7 @@ class GeometricField(Field):
         """The values of a block, after its pixels have made the `move`."""
 
     @abstractmethod
-    def file_content(self, value: Any, key: str, size: Size) -> bytes | bytearray:
+    def file_content(self, value: Any, key: str, size: Size) -> Buffer:
         """Its file for the sample `key`, whose image has `size`."""
 
     def drawn_on(self, picture: Array, value: Any) -> Array:

@@ -2,7 +2,7 @@
 
 import colorsys
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Buffer, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -85,7 +85,7 @@ class Masks(GeometricField):
     def item(self, value: Any, classes: Sequence[str]) -> dict[str, Any]:
         return {self.item_name: value.astype(np.uint8 if value.dtype == np.uint8 else np.int64)}
 
-    def file_content(self, value: Any, key: str, size: Size) -> bytes | bytearray:
+    def file_content(self, value: Any, key: str, size: Size) -> Buffer:
         if value.dtype != np.uint8:
             if value.min() < 0 or value.max() > 65535:
                 raise DataError(

@@ -1,6 +1,6 @@
 """What a worker does for an image folder: writing files, and checking those that are there."""
 
-from collections.abc import Iterator
+from collections.abc import Buffer, Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -44,7 +44,7 @@ class ImageTask:
 
 class _File(NamedTuple):
     name: str
-    data: bytes | bytearray
+    data: Buffer
     is_copy: bool = False
 
 
@@ -72,7 +72,7 @@ def intact_files(folder: str, task: ImageTask) -> set[str]:
             found = content(f"{folder}/{name}")
             if is_damaged_copy(found, bytes(data)):
                 verdicts[name] = "damaged"
-            if not is_copy or len(found) == len(data):
+            if not is_copy or len(found) == memoryview(data).nbytes:
                 doubtful.remove(name)
     return {name for name, verdict in verdicts.items() if verdict != "damaged"}
 

@@ -56,7 +56,7 @@ def _numbers(meanings: Meanings, rows: Rows, count: int, classes: list[str]) -> 
     """Numbers to predict, or a 0 or 1 for each class."""
     width = max(map(len, meanings.numbers.values()), default=max(1, len(meanings.columns)))
     _check_size(count, max(width, len(classes)))
-    values = np.full((count, width), np.nan, np.float32)
+    values: Array = np.full((count, width), np.nan, np.float32)
     if found := {at: cells[0] for at, cells in rows.items() if cells[0] in meanings.numbers}:
         values[list(found)] = [meanings.numbers[cells] for cells in found.values()]
     values = as_marks(values) if meanings.type == "multi" else values if width > 1 else values[:, 0]

@@ -150,7 +150,7 @@ def test_jpeg_planes_of_rgb():
 def test_three_bands_in_jpeg_are_not_taken_for_ycbcr():
     """Libtiff writes them as they are, without a marker that says so."""
     pixels = np.full((16, 24, 3), (40, 120, 200), np.uint8)
-    data = imagecodecs.jpeg8_encode(pixels, 100, colorspace="UNKNOWN", outcolorspace="UNKNOWN")
+    data = imagecodecs.jpeg_encode(pixels, 100, colorspace="UNKNOWN", outcolorspace="UNKNOWN")
     options = {"photometric": "minisblack", "planarconfig": "contig", "compression": "jpeg"}
     tifffile.imwrite("a.tif", iter([bytes(data)]), shape=pixels.shape, dtype="u1", **options)
     assert_reads_as("a.tif", pixels)

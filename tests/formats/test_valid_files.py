@@ -32,9 +32,9 @@ def segment(marker, body):
 
 DEEP = noise(16, 16, dtype=np.uint16) >> 4
 UNSUPPORTED = {
-    "12-bit JPEG": imagecodecs.jpeg8_encode(DEEP, bitspersample=12),
+    "12-bit JPEG": imagecodecs.jpeg_encode(DEEP, bitspersample=12),
     "JPEG-LS": imagecodecs.jpegls_encode(noise(9, 9)),
-    "2 channels": imagecodecs.jpeg8_encode(noise(9, 9, 2)),
+    "2 channels": imagecodecs.jpeg_encode(noise(9, 9, 2)),
     "rare variant": jpeg().replace(b"\xff\xc0", b"\xff\xc5", 1),
     "JPEG XL": imagecodecs.jpegxl_encode(noise(9, 9)),
     "HDF5": b"\x89HDF\r\n\x1a\n" + bytes(99),
@@ -69,7 +69,7 @@ def test_rare_subsampling(sampling, size):
 
 
 def test_a_lossless_jpeg():
-    write("a.jpg", imagecodecs.jpeg8_encode(noise(9, 8, 3), lossless=True))
+    write("a.jpg", imagecodecs.jpeg_encode(noise(9, 8, 3), lossless=True))
     assert_reads_as("a.jpg", noise(9, 8, 3))
 
 

@@ -1,6 +1,8 @@
 import json
 import shutil
+from functools import partial
 from pathlib import Path
+from zipfile import is_zipfile
 
 import numpy as np
 import pytest
@@ -230,7 +232,9 @@ def test_real_tensor_files(real):
     assert paths
     for path in paths:
         readers = {".npz": np.load, ".safetensors": safetensors.numpy.load_file}
-        content = readers.get(path.suffix, lambda p: torch.load(p, "cpu", weights_only=True))(path)
+        # Torch opens its legacy format only without `weights_only`.
+        with_torch = partial(torch.load, map_location="cpu", weights_only=is_zipfile(path))
+        content = readers.get(path.suffix, with_torch)(path)
         expected = {"": content} if isinstance(content, torch.Tensor) else dict(content)
         found = {info["name"]: info for info in as_json("inspect --check", path)["tensors"]}
         assert found.keys() == expected.keys()

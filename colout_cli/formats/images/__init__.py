@@ -5,7 +5,7 @@ Pixels come upright, and at their own depth.
 
 import io
 import re
-from collections.abc import Callable
+from collections.abc import Buffer, Callable
 from typing import BinaryIO, TypeVar
 
 from colout_cli.formats.causes import CONVERT_IMAGE, explained, unknown_format
@@ -108,7 +108,7 @@ def decode_stored(data: bytes, name: str) -> tuple[Header, Array]:
 
 def encode(
     image: Array, encoding: str, has_alpha: bool, quality: int, no_data: float | None = None
-) -> bytes | bytearray:
+) -> Buffer:
     """A `C×H×W` image as a file's content. Only a TIFF can declare a `no_data` value."""
     if encoding == "jpeg":
         return jpeg.encode(image, quality)

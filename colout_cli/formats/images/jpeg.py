@@ -3,7 +3,7 @@
 import io
 import re
 import struct
-from collections.abc import Iterator
+from collections.abc import Buffer, Iterator
 from typing import BinaryIO
 
 import imagecodecs
@@ -43,12 +43,12 @@ def decode(file: BinaryIO) -> Array:
     return pixels[..., : facts.bands] if pixels.ndim == 3 else pixels
 
 
-def encode(image: Array, quality: int) -> bytes | bytearray:
+def encode(image: Array, quality: int) -> Buffer:
     """It gives the pixels that Pillow would write. Simplejpeg's encoder is less exact."""
     if len(image) == 1:
-        return imagecodecs.jpeg8_encode(interleaved(image), quality, optimize=False)
-    spaces, pixels = imagecodecs.JPEG8.CS, rgbx_behind(image)
-    return imagecodecs.jpeg8_encode(
+        return imagecodecs.jpeg_encode(interleaved(image), quality, optimize=False)
+    spaces, pixels = imagecodecs.JPEG.CS, rgbx_behind(image)
+    return imagecodecs.jpeg_encode(
         interleaved(image) if pixels is None else pixels,
         quality,
         colorspace=spaces.RGB if pixels is None else spaces.EXT_RGBX,

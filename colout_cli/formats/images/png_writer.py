@@ -5,7 +5,7 @@ masks and text, would be half as large again that way, and libpng is quick on th
 """
 
 import struct
-from collections.abc import Callable
+from collections.abc import Buffer, Callable
 
 import imagecodecs
 import numpy as np
@@ -34,7 +34,7 @@ _GUESSES: dict[int, Callable[[Array, Array], Array]] = {
 """PNG's filters by their number. Paeth's would gain 3% on photos, and double the time."""
 
 
-def encode(image: Array) -> bytes | bytearray:
+def encode(image: Array) -> Buffer:
     """A `C×H×W` image of 8 or 16 bits."""
     filters = imagecodecs.PNG.FILTER
     if image.size <= _ICON:
@@ -50,7 +50,7 @@ def encode(image: Array) -> bytes | bytearray:
     return _with_isal(image, best)
 
 
-def _with_libpng(image: Array, kind: int) -> bytes | bytearray:
+def _with_libpng(image: Array, kind: int) -> Buffer:
     strategy = imagecodecs.PNG.STRATEGY.RLE
     return imagecodecs.png_encode(interleaved(image), 1, strategy=strategy, filter=kind)
 

@@ -77,7 +77,8 @@ def _table(reader: Reader, stack: Stack, tree: Any, keys: Callable[[int], list[s
     masks = tensors_in(node_at(tree, stack.masks)) if stack.masks else ()
     if isinstance(node, Tensor):
         count, *shape = as_nchw(node.raw, stack.axes or "NCHW").shape
-        shapes, dtypes = np.array([shape]), [stack.dtype(node)]
+        shapes: Array = np.array([shape])
+        dtypes = [stack.dtype(node)]
     else:
         items = [stack.item(entry) for entry in node]
         if any(len(view) != 1 for _, view in items):
