@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 import numpy as np
 import torch
@@ -13,13 +13,12 @@ from colout_cli.ops.arrays import Array
 from colout_cli.ops.colout import cut_planes, kept_count, lowest
 from colout_cli.ops.tensors import cut_tensor
 
-X = TypeVar("X")
 ResizeTarget = bool | Literal["auto"]
 _RAW_MODES = {"RGB": ("RGBX", "RGBX"), "1": ("L", "1;8")}
 """How to get whole bytes, four for RGB, out of Pillow and back in."""
 
 
-def colout_batch(
+def colout_batch[X](
     x: X,
     p_row: float = 0.15,
     p_col: float = 0.15,

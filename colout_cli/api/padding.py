@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import chain
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -12,10 +12,8 @@ from colout_cli.ops.normalize import holds
 from colout_cli.ops.pad import blank, part_before, window
 from colout_cli.ops.tensors import has_numpy_view
 
-A = TypeVar("A", Array, torch.Tensor)
 
-
-def pad_sequence(
+def pad_sequence[A: (Array, torch.Tensor)](
     arrays: Sequence[A],
     dim: int = 0,
     *,
@@ -49,7 +47,7 @@ def pad_sequence(
     )
 
 
-def pad_all(
+def pad_all[A: (Array, torch.Tensor)](
     arrays: Sequence[A],
     *,
     max_length: int | None = None,
@@ -91,7 +89,9 @@ def shapes_of(arrays: Sequence[Any]) -> Array:
     return np.fromiter(chain.from_iterable(shapes), np.int64).reshape(len(shapes), axes.pop())
 
 
-def paste(arrays: Sequence[A], shape: Sequence[int], places: Sequence[Any], value: float = 0) -> A:
+def paste[A: (Array, torch.Tensor)](
+    arrays: Sequence[A], shape: Sequence[int], places: Sequence[Any], value: float = 0
+) -> A:
     """A new array of `value`, with each of `arrays` at its index in `places`."""
     first = arrays[0]
     if isinstance(first, np.ndarray):
@@ -105,7 +105,9 @@ def paste(arrays: Sequence[A], shape: Sequence[int], places: Sequence[Any], valu
     return whole  # type: ignore[no-any-return]
 
 
-def stack_padded(arrays: Sequence[A], shapes: Array, shape: Sequence[int]) -> A:
+def stack_padded[A: (Array, torch.Tensor)](
+    arrays: Sequence[A], shapes: Array, shape: Sequence[int]
+) -> A:
     """Arrays of `shapes` along a new first axis, each padded with zeros at its end to `shape`."""
     return paste(arrays, (len(arrays), *shape), _rows(shapes))
 
@@ -115,7 +117,7 @@ def _rows(shapes: Array) -> list[tuple[int | slice, ...]]:
     return [(at, *map(slice, own)) for at, own in enumerate(shapes.tolist())]
 
 
-def _fitted(
+def _fitted[A: (Array, torch.Tensor)](
     arrays: Sequence[A],
     lengths: dict[int, int],
     max_length: int | None,

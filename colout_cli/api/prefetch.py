@@ -7,7 +7,7 @@ from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
 from functools import partial
 from itertools import accumulate, pairwise
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import torch
@@ -18,14 +18,12 @@ from colout_cli.ops.tensors import as_tensor
 from colout_cli.pipeline.assemble import Assembler
 from colout_cli.pipeline.plan import Batch, Plan
 from colout_cli.runtime.workers import Workers
-
-if TYPE_CHECKING:
-    from colout_cli.runtime.shared_pool import SharedMemoryPool
+lazy from colout_cli.runtime.shared_pool import SharedMemoryPool
 
 PIXELS_PER_TASK = 1 << 20
 MOST_THREADS_WITHOUT_POOL = 2
 
-Batches = Generator[dict[str, Any], None, None]
+Batches = Generator[dict[str, Any]]
 
 
 class Prefetcher:
@@ -73,7 +71,7 @@ class Prefetcher:
             for part, content in zip(parts, contents, strict=True):
                 yield from _split(content, map(len, part)) if len(part) > 1 else [content]
 
-    def _ready_pool(self, tasks: Plan) -> "SharedMemoryPool | None":
+    def _ready_pool(self, tasks: Plan) -> SharedMemoryPool | None:
         """Between image files, Python runs for long enough that only a few threads can share it."""
         if self._pool and not self._pool.is_ready():
             self._pool = None
@@ -84,8 +82,6 @@ class Prefetcher:
             count > MOST_THREADS_WITHOUT_POOL and not tasks.samples.reader.scales_with_threads
         )
         if not self._pool and needs_them and may_fork:
-            from colout_cli.runtime.shared_pool import SharedMemoryPool
-
             self._pool = SharedMemoryPool(count, room, partial(torch.set_num_threads, 1))
         return self._pool
 

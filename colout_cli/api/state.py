@@ -26,7 +26,7 @@ class Position(NamedTuple):
         return 0 < self.done == self.batches
 
     @property
-    def next_start(self) -> "Position":
+    def next_start(self) -> Position:
         """Where to go on: here, or at the start of the next epoch if this one is over."""
         return Position(self.epoch + 1) if self.is_at_end else self
 

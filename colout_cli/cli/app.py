@@ -1,7 +1,7 @@
-"""The commands. Each imports its work when it runs, so that `--help` is quick."""
+"""The commands. Their work is imported lazily, so that `--help` is quick."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 import typer
 
@@ -12,9 +12,21 @@ from colout_cli.options.reading import ReadOptions
 from colout_cli.options.running import Display, RunOptions
 from colout_cli.options.settings import Format, Settings
 from colout_cli.version import __version__
-
-if TYPE_CHECKING:
-    from colout_cli.jobs.summary import Summary
+lazy from colout_cli.cli.progress import showing_progress
+lazy from colout_cli.cli.report_view import print_reports
+lazy from colout_cli.cli.summary_view import print_summary, print_warnings
+lazy from colout_cli.cli.terminal import console, plain, print_json
+lazy from colout_cli.jobs.augment import augment as run_augment
+lazy from colout_cli.jobs.augment import with_default_colout
+lazy from colout_cli.jobs.collate import collate as run_collate
+lazy from colout_cli.jobs.collate import output_path
+lazy from colout_cli.jobs.download import download as run_download
+lazy from colout_cli.jobs.job import Job
+lazy from colout_cli.jobs.preview import preview as run_preview
+lazy from colout_cli.jobs.summary import Summary
+lazy from colout_cli.reports.inspection import inspect as run_inspect
+lazy from colout_cli.reports.report import json_object
+lazy from colout_cli.runtime.start import start_workers
 
 SourcePath = Annotated[
     Path,
@@ -92,13 +104,9 @@ def augment(
     ] = None,
 ) -> None:
     """Apply ColOut to a source, and write an image folder or shards."""
-    from colout_cli.cli.progress import showing_progress
-    from colout_cli.jobs.augment import augment, with_default_colout
-    from colout_cli.jobs.job import Job
-
     with showing_progress(display.quiet) as progress:
         job = Job.open(source, output, reading, with_default_colout(settings), run, progress)
-        summary = augment(job, format, quality, shard_size)
+        summary = run_augment(job, format, quality, shard_size)
     _show(summary, display)
 
 
@@ -124,13 +132,9 @@ def collate(
     ] = None,
 ) -> None:
     """Stack a source into .pt batches; with --p-row or --p-col, ColOut too."""
-    from colout_cli.cli.progress import showing_progress
-    from colout_cli.jobs.collate import collate, output_path
-    from colout_cli.jobs.job import Job
-
     with showing_progress(display.quiet) as progress:
         job = Job.open(source, output_path(output, batching), reading, settings, run, progress)
-        summary = collate(job, batching)
+        summary = run_collate(job, batching)
     _show(summary, display)
 
 
@@ -155,16 +159,9 @@ def inspect(
     check: Annotated[bool, Flag(OUTPUT, "Exit 1 on any problem.")] = False,
 ) -> None:
     """Report shapes, statistics and problems. No code from a file is run."""
-    from colout_cli.cli.progress import showing_progress
-    from colout_cli.cli.report_view import print_reports
-    from colout_cli.cli.terminal import print_json
-    from colout_cli.reports.inspection import inspect
-    from colout_cli.reports.report import json_object
-    from colout_cli.runtime.start import start_workers
-
     with showing_progress(display.quiet) as progress:
         workers = start_workers(run, progress)
-        reports = [inspect(path, reading, workers) for path in paths]
+        reports = [run_inspect(path, reading, workers) for path in paths]
     if display.json:
         for report in reports:
             print_json(report, json_object)
@@ -191,12 +188,8 @@ def preview(
     ] = 24,
 ) -> None:
     """Draw a contact sheet; with --p-row or --p-col, what ColOut drops."""
-    from colout_cli.cli.progress import showing_progress
-    from colout_cli.jobs.job import Job
-    from colout_cli.jobs.preview import preview
-
     with showing_progress(display.quiet) as progress:
-        summary = preview(Job.open(source, output, reading, settings, run, progress), count)
+        summary = run_preview(Job.open(source, output, reading, settings, run, progress), count)
     _show(summary, display)
 
 
@@ -234,13 +227,9 @@ def download(
     run: Annotated[RunOptions, Subset(only=("workers", "overwrite"))],
 ) -> None:
     """Fetch and verify MNIST or a relative, and write labelled shards."""
-    from colout_cli.cli.progress import showing_progress
-    from colout_cli.cli.terminal import console, plain, print_json
-    from colout_cli.jobs.download import download
-
     with showing_progress(display.quiet) as progress:
         splits = ["train", "test"] if split == "all" else [split]
-        result = download(
+        result = run_download(
             dataset, output, splits, mirror or [], timeout, settings, format, run, progress
         )
     if display.json:
@@ -255,10 +244,7 @@ def download(
         _show(summary, display)
 
 
-def _show(summary: "Summary", display: Display) -> None:
-    from colout_cli.cli.summary_view import print_summary, print_warnings
-    from colout_cli.cli.terminal import print_json
-
+def _show(summary: Summary, display: Display) -> None:
     if display.json:
         print_json(summary)
     elif display.quiet and summary.status != "dry run":

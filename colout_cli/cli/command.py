@@ -11,6 +11,7 @@ import typer
 from colout_cli.errors import ColoutError, UsageError, cause_of, is_out_of_memory
 from colout_cli.options.group import Option, OptionGroup
 from colout_cli.options.values import flag
+lazy from colout_cli.cli.terminal import print_error
 
 
 class Subset(NamedTuple):
@@ -32,11 +33,9 @@ def command(function: Callable[..., None]) -> Callable[..., None]:
         try:
             groups = {name: _group_of(parameter)[0] for name, parameter in parameters.items()}
             function(**{n: g.picked_from(values) if g else values[n] for n, g in groups.items()})
-        except (typer.Exit, BrokenPipeError):
+        except typer.Exit, BrokenPipeError:
             raise
         except Exception as error:
-            from colout_cli.cli.terminal import print_error
-
             print_error(_explained(error))
             raise typer.Exit(2 if isinstance(error, UsageError) else 1) from None
 

@@ -14,6 +14,8 @@ from contextlib import suppress
 from types import FrameType
 from typing import NoReturn
 
+lazy from colout_cli.cli.app import app
+
 INTERRUPTED = 130
 SECONDS_TO_TIDY_UP = 1.2
 OBJECTS_OF_IMPORTS = 500_000
@@ -32,8 +34,6 @@ def main() -> NoReturn:
             stream.reconfigure(errors="replace")
     code = 0
     try:
-        from colout_cli.cli.app import app
-
         app(prog_name="colout")
     except SystemExit as stop:
         code = stop.code if isinstance(stop.code, int) else 1

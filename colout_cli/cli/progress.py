@@ -4,16 +4,14 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import timedelta
-from typing import TYPE_CHECKING
 
 from rich.table import Table
+lazy from rich.live import Live
+lazy from rich.progress_bar import ProgressBar
 
 from colout_cli.cli.terminal import console, plain
 from colout_cli.errors import in_bytes
 from colout_cli.runtime.progress import Progress
-
-if TYPE_CHECKING:
-    from rich.live import Live
 
 LONG_PHASE = 2000
 """Off a terminal, a phase of this many samples is announced at once."""
@@ -22,7 +20,7 @@ LONG_PHASE = 2000
 class Meter(Progress):
     """Draws only when told of progress: a thread of its own would not mix with forked workers."""
 
-    def __init__(self, live: "Live | None") -> None:
+    def __init__(self, live: Live | None) -> None:
         self.live = live
         self.pause = 0.1 if live else 5.0
         self.due = time.monotonic() + 1
@@ -44,8 +42,6 @@ class Meter(Progress):
         if self.live is None:
             console(stderr=True).print(plain(f"{self.title}: {self._status()}"), soft_wrap=True)
             return
-        from rich.progress_bar import ProgressBar
-
         row = Table.grid(padding=(0, 2))
         bar = ProgressBar(self.total, self.done, width=24) if self.total else ""
         row.add_row(plain(self.title, "bold"), bar, plain(self._status(), "dim"))
@@ -73,8 +69,6 @@ def showing_progress(quiet: bool) -> Iterator[Progress]:
     if quiet:
         yield Progress()
     elif errors.is_interactive and errors.file.isatty():
-        from rich.live import Live
-
         with Live(
             console=errors,
             auto_refresh=False,

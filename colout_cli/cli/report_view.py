@@ -23,6 +23,7 @@ from colout_cli.cli.tree_view import tree_footer, tree_lines
 from colout_cli.errors import counted, in_bytes, some
 from colout_cli.layout.words import is_train
 from colout_cli.reports.report import Dataset, Finding, Report, Spread
+lazy from colout_cli.steps import steps_in_words
 
 MOST_CLASSES = 12
 MOST_OF_A_KIND = 4
@@ -104,8 +105,6 @@ def _facts(report: Report, in_full: bool) -> Table:
     for title, reason in layout_rows(report.layout) if report.samples else ():
         table.add_row(title, plain(reason))
     if report.steps:
-        from colout_cli.steps import steps_in_words  # Most reports do without these imports.
-
         table.add_row("steps", plain(steps_in_words(report.steps)))
     if any(values.histogram_sampled for values in (*report.tensors, *report.channels)):
         table.add_row("~", Text("histogram from a sample; every number is exact", "dim"))

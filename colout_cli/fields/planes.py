@@ -40,7 +40,7 @@ class Placement(NamedTuple):
     batching: Batching
     file: PtWriter | None = None
 
-    def only(self, kept: Array) -> "Placement":
+    def only(self, kept: Array) -> Placement:
         return self._replace(sizes=self.sizes[kept], offsets=self.offsets[kept])
 
     def planes(self, dtype: str, padding: float, bands: tuple[int, ...] = ()) -> Planes:

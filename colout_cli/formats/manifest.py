@@ -53,13 +53,13 @@ class Manifest:
         return xxhash.xxh3_64_hexdigest(text.encode())
 
     @classmethod
-    def read(cls, folder: Path, storage: Storage = DISK) -> "Manifest | None":
+    def read(cls, folder: Path, storage: Storage = DISK) -> Manifest | None:
         """The folder's manifest, or None if it has none. A damaged one raises `Unreadable`."""
         path = folder / MANIFEST
         try:
             with storage.open(path) as file:
                 plain = json.loads(data := file.read())
-        except (FileNotFoundError, NotADirectoryError):
+        except FileNotFoundError, NotADirectoryError:
             return None
         except (OSError, ValueError, RecursionError) as error:
             if isinstance(error, ValueError) and _starts_like_ours(data):

@@ -6,7 +6,7 @@ Fingerprints hold a digest of their source's record, so the order of these field
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 import msgspec
 import numpy as np
@@ -27,7 +27,6 @@ Entries stay plain, so that those of a later release are passed on unchanged.
 """
 
 _DTYPES = {"bfloat16", *(np.dtype(code).name for code in "bBhHiIqQefdg")}
-Typed = TypeVar("Typed")
 
 
 @dataclass(frozen=True)
@@ -106,7 +105,7 @@ def as_plain(value: object) -> Any:
     return msgspec.to_builtins(value)
 
 
-def as_typed(plain: object, kind: type[Typed], where: Path) -> Typed:
+def as_typed[Typed](plain: object, kind: type[Typed], where: Path) -> Typed:
     """The reverse of `as_plain`. A missing or wrong field makes the file `where` unreadable."""
     try:
         return msgspec.convert(plain, kind)

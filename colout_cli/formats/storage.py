@@ -64,7 +64,7 @@ class Storage:
     def exists(self, path: Path | str) -> bool:
         try:
             self.stamp(path)
-        except (OSError, ValueError):
+        except OSError, ValueError:
             return False
         return True
 

@@ -92,7 +92,7 @@ def _json_records(text: str, path: Path) -> Iterator[tuple[int, dict[str, object
         if content.strip():
             try:
                 record = _JSON.decode(content)
-            except (ValueError, RecursionError):
+            except ValueError, RecursionError:
                 record = None
             if not isinstance(record, dict):
                 fix = "Write one object on each line, with the file's name and its label or text."

@@ -122,7 +122,7 @@ def _retry_seconds(header: str) -> float:
     try:
         date = parsedate_tz(header)
         return max(0, mktime_tz(date) - time.time()) if date else 0
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         return 0
 
 

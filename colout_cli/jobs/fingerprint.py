@@ -68,7 +68,7 @@ class Fingerprint(NamedTuple):
         recipe: Recipe,
         options: OutputOptions,
         times: bool = True,
-    ) -> "Fingerprint":
+    ) -> Fingerprint:
         """With `times`, a file that was modified later is another input, whatever it holds."""
         chosen = asdict(settings) | {
             "no_colout": None,

@@ -18,6 +18,7 @@ from colout_cli.runtime.start import start_workers
 from colout_cli.runtime.workers import Workers
 from colout_cli.sources.opening import open_source
 from colout_cli.sources.source import Source
+lazy from colout_cli.pipeline.device import checked_device, for_any_thread
 
 
 class Job(NamedTuple):
@@ -38,12 +39,10 @@ class Job(NamedTuple):
         settings: Settings,
         run: RunOptions,
         progress: Progress,
-    ) -> "Job":
+    ) -> Job:
         check_apart(output, path, reading.labels, reading.masks)
         device = None if run.device == "cpu" else run.device
         if device and not run.cluster:
-            from colout_cli.pipeline.device import checked_device, for_any_thread
-
             device = for_any_thread(checked_device(device))
         workers = start_workers(run, progress)
         like = reference_record(settings.like) if settings.like else None
@@ -53,7 +52,7 @@ class Job(NamedTuple):
 
     def resolved(
         self, uniform: bool | None, batching: Batching | None = None
-    ) -> tuple["Job", Recipe]:
+    ) -> tuple[Job, Recipe]:
         """The job with its source as the options have it read, and its recipe. See `resolve`."""
         limit = self.reading.max_image_pixels
         source, recipe = resolve(self.source, self.settings, batching or Batching(), limit, uniform)

@@ -16,7 +16,7 @@ class Folder:
         self._children: list[Folder] = []
 
     @classmethod
-    def tree_of(cls, name: str, files: Iterable[str]) -> "Folder":
+    def tree_of(cls, name: str, files: Iterable[str]) -> Folder:
         """The folder `name` that holds the `files`, which are given by their paths in it."""
         by_folder = defaultdict(list)
         for file in files:
@@ -34,10 +34,10 @@ class Folder:
         return folders[""]
 
     @property
-    def children(self) -> Sequence["Folder"]:
+    def children(self) -> Sequence[Folder]:
         return self._children
 
-    def with_descendants(self) -> Iterator["Folder"]:
+    def with_descendants(self) -> Iterator[Folder]:
         pending = [self]
         while pending:
             yield (folder := pending.pop())

@@ -101,7 +101,7 @@ class Levels:
 
     def knowing(
         self, root: Folder, splits: Collection[Folder], siblings: Iterable[Folder]
-    ) -> "Levels":
+    ) -> Levels:
         """With the `likely_classes` of the source, and of the splits beside it."""
         groups = chain(self.class_folders(root, splits), *map(self.class_folders, siblings))
         names = {composed(each.name) for group in groups if len(group) > 1 for each in group}

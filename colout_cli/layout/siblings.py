@@ -46,7 +46,7 @@ class SiblingFolder(Folder):
         self._image_folders = image_folders
 
     @cached_property
-    def children(self) -> Sequence["SiblingFolder"]:
+    def children(self) -> Sequence[SiblingFolder]:
         context = self._listing, self._reader, self._image_folders
         found = [SiblingFolder(path, *context) for path in self._data_folders()]
         has_masks = any(mentions_masks(each.name) for each in found)

@@ -46,7 +46,7 @@ class Tree(NamedTuple):
     """If it is set, the folders can be read in two ways, and have been given no meaning."""
     notes: Sequence[str]
 
-    def without_scenes(self) -> "Tree":
+    def without_scenes(self) -> Tree:
         """For a set with masks. Folders that no two splits share are cities or videos."""
         pairs = {pair for pair in zip(self.splits, self.class_folders, strict=True) if pair[1]}
         if pairs:

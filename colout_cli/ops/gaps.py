@@ -20,7 +20,7 @@ class Gaps(NamedTuple):
     alpha: bool
 
     @classmethod
-    def find(cls, images: Array, values: Array, alpha: bool) -> "Gaps":
+    def find(cls, images: Array, values: Array, alpha: bool) -> Gaps:
         where = np.stack([_equal(*each) for each in zip(images, values.tolist(), strict=True)])
         if alpha:
             where[:, -1] = False
@@ -41,7 +41,7 @@ class Gaps(NamedTuple):
             by_chance[:, -1] = False
         return np.where(self.where, values, np.where(by_chance, beside, images))
 
-    def in_channels(self, count: int, alpha: bool) -> "Gaps":
+    def in_channels(self, count: int, alpha: bool) -> Gaps:
         """The gaps once the channels have changed. A mix of channels has the gaps of them all."""
         colours = self.where[:, :-1] if self.alpha else self.where
         where = np.zeros((len(colours), count, *colours.shape[2:]), bool)

@@ -73,7 +73,7 @@ class Lines(NamedTuple):
     columns: Array
 
     @classmethod
-    def all_of(cls, images: Array) -> "Lines":
+    def all_of(cls, images: Array) -> Lines:
         """The move that changes nothing."""
         count, _, height, width = images.shape
         return cls(*(np.broadcast_to(np.arange(n), (count, n)) for n in (height, width)))
@@ -88,7 +88,7 @@ class Lines(NamedTuple):
             return False
         return not (self.rows[:, 0].any() or self.columns[:, 0].any())  # None is mirrored.
 
-    def then(self, move: "Lines | Window") -> "Lines":
+    def then(self, move: Lines | Window) -> Lines:
         """One move that does this one and then the other, so that pixels are copied only once."""
         if isinstance(move, Window):
             return Lines(self.rows[:, move.rows], self.columns[:, move.columns])

@@ -1,7 +1,6 @@
 """Putting arrays of unequal sizes into one."""
 
 from collections.abc import Sequence
-from typing import TypeVar
 
 import numpy as np
 import numpy.typing as npt
@@ -9,10 +8,8 @@ import numpy.typing as npt
 from colout_cli.ops.arrays import Array
 from colout_cli.options.values import Side
 
-Length = TypeVar("Length", int, Array)
 
-
-def part_before(spare: Length, side: Side) -> Length:
+def part_before[Length: (int, Array)](spare: Length, side: Side) -> Length:
     """How much of `spare` padding, or of an excess to cut, lies before the content."""
     before: Length = spare * {"end": 0, "center": 1, "start": 2}[side] // 2
     return before

@@ -1,6 +1,7 @@
 """Resizing, with torchvision's results."""
 
 import numpy as np
+lazy import torch
 
 from colout_cli.ops.arrays import Array, Size, rgbx_behind
 
@@ -38,8 +39,6 @@ def resize_masks(masks: Array, size: Size) -> Array:
 
 
 def _interpolate(images: Array, size: Size, mode: str) -> Array:
-    import torch
-
     if not images.flags.writeable or min(images.strides) < 0:  # Torch takes neither.
         images = images.copy("K")
     resized = torch.nn.functional.interpolate(

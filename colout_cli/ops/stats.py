@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
+lazy from PIL import Image
 
 from colout_cli.ops.arrays import Array, full_scale, rgbx_behind
 
@@ -60,7 +61,7 @@ class Tally:
             self._add_moments(count, mean, squares, levels[0].item(), levels[-1].item())
             self._add_levels(levels, weights)
 
-    def merge(self, other: "Tally") -> None:
+    def merge(self, other: Tally) -> None:
         self._add_moments(other.count, other.mean, other.squares, other.low, other.high)
         self.nan += other.nan
         self.inf += other.inf
@@ -157,7 +158,7 @@ class ChannelTallies:
                 counts += count_levels(values)
         return True
 
-    def merge(self, other: "ChannelTallies") -> None:
+    def merge(self, other: ChannelTallies) -> None:
         """Take in images with as many channels, or grey ones, which count in every channel."""
         theirs = other.tallies()
         for band, tally in enumerate(self._tallies):
@@ -184,8 +185,6 @@ def count_levels(values: Array) -> Array:
 
 
 def _count_bytes(pixels: Array) -> Array:
-    from PIL import Image
-
     image = Image.frombuffer("RGBA", (pixels.size // 4, 1), pixels, "raw", "RGBA", 0, 1)
     return np.array(image.histogram()).reshape(4, 256)
 

@@ -52,7 +52,7 @@ class Option(NamedTuple):
     flag: Flag
 
     @classmethod
-    def declared_as(cls, name: str, annotation: Any, default: Any) -> "Option | None":
+    def declared_as(cls, name: str, annotation: Any, default: Any) -> Option | None:
         """The option that `name: Annotated[type, Flag(...)] = default` stands for, if it is one."""
         declared, *extras = get_args(annotation) or [None]
         if not extras or not isinstance(extras[0], Flag):

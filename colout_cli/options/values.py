@@ -71,7 +71,7 @@ def number_list(name: str, value: Any) -> list[float]:
     values = value.strip("[]() ").split(",") if isinstance(value, str) else _python_scalar(value)
     try:
         return [float(each) for each in (values if isinstance(values, Iterable) else [values])]
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise UsageError(
             f"{flag(name)} {value} is not a list of numbers.", "Write it like 0.5,0.5,0.5."
         ) from None

@@ -38,7 +38,7 @@ class Assembler:
     skip_bad: bool
 
     @classmethod
-    def of(cls, recipe: Recipe, batching: Batching, record: Record, skip_bad: bool) -> "Assembler":
+    def of(cls, recipe: Recipe, batching: Batching, record: Record, skip_bad: bool) -> Assembler:
         return cls(recipe, batching, as_plain(record), skip_bad)
 
     def in_memory(self, batch: Batch) -> Canvas:

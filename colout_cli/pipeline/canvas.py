@@ -1,7 +1,7 @@
 """Where the pixels of a batch land."""
 
 from collections.abc import Callable
-from typing import IO, TYPE_CHECKING, Any
+from typing import IO, Any
 
 import numpy as np
 
@@ -16,9 +16,7 @@ from colout_cli.options.batching import Batching
 from colout_cli.pipeline.plan import Batch
 from colout_cli.pipeline.process import Prepared
 from colout_cli.pipeline.recipe import Recipe
-
-if TYPE_CHECKING:
-    from colout_cli.pipeline.device import DeviceBatch
+lazy from colout_cli.pipeline.device import DeviceBatch
 
 
 class Canvas:
@@ -83,9 +81,7 @@ class Canvas:
             pieces.renumber(self._filled.cumsum() - 1)
         return pieces
 
-    def _for_device(self, batch: Batch, device: str) -> "DeviceBatch":
-        from colout_cli.pipeline.device import DeviceBatch
-
+    def _for_device(self, batch: Batch, device: str) -> DeviceBatch:
         assert batch.size is not None
         recipe = self.recipe
         uncut = recipe.prepared_sizes(batch.samples.sizes).max(axis=0).tolist()

@@ -85,7 +85,7 @@ class Plan:
     def bytes(self) -> Array:
         return self.padded_pixels * self.pixel_bytes
 
-    def regrouped(self, groups: list[Array], batching: Batching) -> "Plan":
+    def regrouped(self, groups: list[Array], batching: Batching) -> Plan:
         return replace(self, groups=groups, shapes=_shapes(_padded(self.sizes, batching), groups))
 
 

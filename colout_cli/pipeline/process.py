@@ -17,6 +17,7 @@ from colout_cli.samples.blocks import read_blocks
 from colout_cli.samples.reader import Block
 from colout_cli.samples.table import Samples
 from colout_cli.steps.step import GeometricStep, PixelStep
+lazy from colout_cli.pipeline.device import finish_on_device
 
 Streams = Mapping[str, Array]
 """For each random step, by its name, the stream of each sample."""
@@ -51,8 +52,6 @@ class Prepared(NamedTuple):
         conversion = recipe.conversion if recipe.dtype else Conversion(own, own)
         if recipe.device is None:
             return conversion(self.images())
-        from colout_cli.pipeline.device import finish_on_device
-
         return finish_on_device(recipe.device, self.block.images, self.lines, conversion)
 
     def check_size(self, planned: Array) -> None:

@@ -87,10 +87,10 @@ class Recipe:
         steps = (step for step in self.steps if step.needs_torch)
         return bool(self.device) or not all(s.leaves_unchanged(samples).all() for s in steps)
 
-    def in_epoch(self, epoch: int) -> "Recipe":
+    def in_epoch(self, epoch: int) -> Recipe:
         return replace(self, draws=Draws(self.draws.seed, epoch))
 
-    def by_split(self, samples: Samples) -> Iterator[tuple[Array, "Recipe"]]:
+    def by_split(self, samples: Samples) -> Iterator[tuple[Array, Recipe]]:
         """The positions of the training samples with this recipe, and the others with theirs."""
         is_training = is_for_training(samples.splits)
         if is_training.any():
@@ -98,7 +98,7 @@ class Recipe:
         if not is_training.all():
             yield (~is_training).nonzero()[0], self.for_validation()
 
-    def for_validation(self) -> "Recipe":
+    def for_validation(self) -> Recipe:
         steps = tuple(each for step in self.steps for each in step.for_validation())
         return replace(self, steps=steps)
 

@@ -34,7 +34,7 @@ class Values:
     histogram_sampled: bool = False
 
     @classmethod
-    def of(cls, tally: Tally, scale: int = 1, whole: bool = False) -> "Values":
+    def of(cls, tally: Tally, scale: int = 1, whole: bool = False) -> Values:
         """`scale` undoes a scaling to 0..1, and `whole` says that the values are integers."""
         if not tally.count:
             return cls(nan=tally.nan, inf=tally.inf)
@@ -53,7 +53,7 @@ class Spread:
     histogram: list[int]
 
     @classmethod
-    def of(cls, values: Array) -> "Spread":
+    def of(cls, values: Array) -> Spread:
         low, high = values.min().item(), values.max().item()
         counts = np.histogram(values, BINS)[0].tolist() if low < high else [len(values)]
         return cls(low, float(np.median(values)), high, counts)
@@ -79,7 +79,7 @@ class Node:
     type: str
     value: str | None = None
     length: int | None = None
-    children: list["Node"] = field(default_factory=list)
+    children: list[Node] = field(default_factory=list)
 
 
 class FieldFact(NamedTuple):

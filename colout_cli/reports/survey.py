@@ -29,7 +29,7 @@ class Survey:
     with_inf: list[str] = field(default_factory=list)
     unreadable: list[Unreadable] = field(default_factory=list)
 
-    def merge(self, other: "Survey") -> None:
+    def merge(self, other: Survey) -> None:
         for bands, tallies in other.by_bands.items():
             self.by_bands.setdefault(bands, ChannelTallies(bands)).merge(tallies)
         for name, tally in other.field_tallies.items():

@@ -12,7 +12,7 @@ from typing import Any
 
 from colout_cli.errors import ColoutError, cause_of
 from colout_cli.runtime.progress import Progress
-from colout_cli.runtime.workers import Result, Workers
+from colout_cli.runtime.workers import Workers
 from colout_cli.version import __version__
 
 CONNECT_SECONDS = 10
@@ -102,7 +102,7 @@ class Cluster(Workers):
     def _window(self, count: int) -> int:
         return max(256, count * 8)  # This leaves tasks for workers that join later.
 
-    def _wait(self, future: "Future[Result]") -> Result:
+    def _wait[Result](self, future: Future[Result]) -> Result:
         while True:
             try:
                 return future.result(timeout=2)
@@ -138,5 +138,5 @@ class Cluster(Workers):
 
 
 def _python(versions: dict[str, Any]) -> str:
-    """From what Dask tells of a process, such as `3.12.4.final.0`."""
+    """From what Dask tells of a process, such as `3.15.1.final.0`."""
     return "Python {}.{}".format(*versions["host"]["python"].split("."))

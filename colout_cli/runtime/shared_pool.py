@@ -15,14 +15,11 @@ from collections.abc import Callable, Iterable
 from multiprocessing.connection import Connection, Pipe
 from multiprocessing.context import ForkProcess
 from multiprocessing.util import Finalize
-from typing import TypeVar
 
 import numpy as np
 
 from colout_cli.errors import ColoutError
 from colout_cli.runtime.workers import follow_parent
-
-Result = TypeVar("Result")
 
 _SCHEDULER_WARNINGS = (signal.SIGINT, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2)
 
@@ -64,14 +61,14 @@ class SharedMemoryPool:
             return False
         return True
 
-    def call(self, work: Callable[..., Result], *arguments: object) -> Result:
+    def call[Result](self, work: Callable[..., Result], *arguments: object) -> Result:
         """`work(*arguments)` in a helper, while the calling thread waits."""
         pipe, shared = helper = self._idle.get()
         try:
             pipe.send((work, arguments))
             outline, spans = pipe.recv()
             arrays = [np.frombuffer(shared, np.uint8, size, start).copy() for start, size in spans]
-        except (EOFError, OSError):
+        except EOFError, OSError:
             raise ColoutError(
                 "A loader process died, most likely for lack of memory.",
                 "The next pass starts new ones. If it happens again, use fewer workers.",

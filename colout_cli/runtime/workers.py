@@ -11,14 +11,11 @@ from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecu
 from contextlib import contextmanager
 from itertools import chain, islice
 from pathlib import Path
-from typing import TypeVar
+lazy from concurrent.futures import ProcessPoolExecutor
 
 from colout_cli.errors import ColoutError
 from colout_cli.runtime.machine import keep_freed_memory, most_workers, usable_cores, usable_memory
 from colout_cli.runtime.progress import Progress
-
-Task = TypeVar("Task", bound=Sized)
-Result = TypeVar("Result")
 
 
 class Workers:
@@ -44,7 +41,7 @@ class Workers:
         self.prefetch = prefetch
         """Whether even one worker runs ahead of the caller."""
 
-    def threads(self) -> "Workers":
+    def threads(self) -> Workers:
         """The same cores for tasks that share memory or a GPU."""
         return Workers(self.count, self.progress) if self.is_local else self
 
@@ -55,9 +52,9 @@ class Workers:
     def require(self, *paths: Path) -> None:
         """Raise unless every worker sees these paths, which local workers always do."""
 
-    def map(
+    def map[Task: Sized, Result](
         self, work: Callable[[Task], Result], tasks: Iterable[Task], task_bytes: int = 0
-    ) -> Generator[Result, None, None]:
+    ) -> Generator[Result]:
         """Yield `work(task)` for each task, and count `len(task)` as progress.
 
         Fewer workers run where that many tasks of `task_bytes` would fill over half the memory.
@@ -87,7 +84,7 @@ class Workers:
         # Spare tasks keep processes busy behind a slow one. Threads may return whole batches.
         return count * 8 if self.fork else count + 2
 
-    def _wait(self, future: "Future[Result]") -> Result:
+    def _wait[Result](self, future: Future[Result]) -> Result:
         return future.result()
 
     @contextmanager
@@ -113,8 +110,6 @@ class Workers:
 
 
 def _forked(count: int) -> Executor:
-    from concurrent.futures import ProcessPoolExecutor
-
     return ProcessPoolExecutor(count, multiprocessing.get_context("fork"), follow_parent)
 
 

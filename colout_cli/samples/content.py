@@ -3,7 +3,6 @@
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 import xxhash
@@ -15,8 +14,6 @@ MOST_FILES = 1024
 BYTES_IN_ALL = 32 << 20
 CHUNKS_PER_FILE = 4
 LARGEST_CHUNK = 1 << 16
-
-Item = TypeVar("Item")
 
 
 def content_digest(samples: Samples) -> str:
@@ -49,7 +46,7 @@ def spread_samples(samples: Samples, most: int) -> Samples:
     return samples[readable[np.array(spread(range(len(readable)), most), int)]]
 
 
-def spread(items: Sequence[Item], most: int) -> list[Item]:
+def spread[Item](items: Sequence[Item], most: int) -> list[Item]:
     """At most so many items at even distances, with the first and the last."""
     if len(items) <= most:
         return list(items)

@@ -77,7 +77,7 @@ class Defect(NamedTuple):
     error: DataError
 
     @classmethod
-    def missing(cls, source: Path, name: str) -> "Defect":
+    def missing(cls, source: Path, name: str) -> Defect:
         fix = "Run the command that made it again, which writes only what is missing."
         return cls("missing", name, DataError(f"{source / name} is missing.", fix))
 

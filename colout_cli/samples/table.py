@@ -2,15 +2,13 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from colout_cli.formats.images import split_suffix
 from colout_cli.ops.arrays import Array
-
-if TYPE_CHECKING:
-    from colout_cli.samples.reader import Reader
+lazy from colout_cli.samples.reader import Reader
 
 VALUES_PER_TASK = 1 << 24
 NO_COPY = -1
@@ -58,16 +56,16 @@ class Samples:
     """Which copy of the sample this is, or `NO_COPY` if there is only the one."""
     fields: Mapping[str, Array]
     """One more column for each field that the source has, such as `labels`."""
-    reader: "Reader"
+    reader: Reader
 
     @classmethod
     def of(
         cls,
-        reader: "Reader",
+        reader: Reader,
         keys: Sequence[str],
         fields: Mapping[str, Array] | None = None,
         **columns: Any,
-    ) -> "Samples":
+    ) -> Samples:
         """A table from lists or arrays. A single value fills its whole column."""
         count = len(keys)
         table = {"keys": np.array(keys, object), "sizes": np.zeros((count, 2), np.int64)}
@@ -78,7 +76,7 @@ class Samples:
         return cls(**table, fields=fields or {}, reader=reader)
 
     @classmethod
-    def join(cls, parts: Sequence["Samples"]) -> "Samples":
+    def join(cls, parts: Sequence[Samples]) -> Samples:
         """The rows of all parts. Where a part lacks a field, its rows get None."""
         columns = {name: np.concatenate([getattr(p, name) for p in parts]) for name in _COLUMNS}
         fields = {
@@ -90,7 +88,7 @@ class Samples:
     def __len__(self) -> int:
         return len(self.keys)
 
-    def __getitem__(self, which: Array | slice) -> "Samples":
+    def __getitem__(self, which: Array | slice) -> Samples:
         # A dataset does this for every item, and a frozen dataclass's own __init__ is slow.
         part, own = object.__new__(Samples), vars(self)
         columns = vars(part)
@@ -108,13 +106,13 @@ class Samples:
     def readable(self) -> Array:
         return np.asarray(self.sizes[:, 0] > 0)
 
-    def only_readable(self) -> "Samples":
+    def only_readable(self) -> Samples:
         return self if self.readable.all() else self[self.readable]
 
-    def first_of_each_file(self) -> "Samples":
+    def first_of_each_file(self) -> Samples:
         return self[self.rows == 0] if self.rows.any() else self
 
-    def without_files(self, names: Iterable[str]) -> "Samples":
+    def without_files(self, names: Iterable[str]) -> Samples:
         if not (unwanted := set(names)):
             return self
         return self[np.array([name not in unwanted for name in self.file_names()], bool)]
@@ -132,7 +130,7 @@ class Samples:
         keys: list[str] = self.keys.tolist()
         if not len(self) or self.copies.max() == NO_COPY:
             return keys
-        return list(map(_copy_key, keys, self.copies.tolist()))
+        return list(map(_copy_key, keys, self.copies.tolist(), strict=True))
 
     def task_spans(self) -> Iterator[slice]:
         """Runs of samples that are each worth a task, which is some tens of milliseconds."""
@@ -140,7 +138,7 @@ class Samples:
             self.sizes.prod(axis=1) * self.bands, VALUES_PER_TASK, self.reader.samples_per_task
         )
 
-    def in_tasks(self) -> Iterator["Samples"]:
+    def in_tasks(self) -> Iterator[Samples]:
         return (self[span] for span in self.task_spans())
 
 

@@ -84,7 +84,7 @@ class Source:
                 f"Pick one with --split {shlex.quote(first)}{example}.",
             )
 
-    def with_fourth_band_as_alpha(self) -> "Source":
+    def with_fourth_band_as_alpha(self) -> Source:
         """For a reader whose files do not mark alpha, once something else has shown it."""
         samples = self.samples
         four = samples.bands == 4

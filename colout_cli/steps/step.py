@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from dataclasses import asdict, dataclass, fields
 from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple, Self, TypeVar
+from typing import Any, ClassVar, NamedTuple, Self
 
 import msgspec
 import numpy as np
@@ -20,8 +20,6 @@ from colout_cli.options.settings import Settings
 from colout_cli.options.values import SizeOption, parse_size
 from colout_cli.samples.table import Samples
 from colout_cli.sources.source import Source
-
-Kind = TypeVar("Kind", bound="Step")
 
 
 class UnknownStep(Exception):
@@ -47,7 +45,7 @@ class History(NamedTuple):
 
     path: Path
     record: Record | None
-    validation_steps: tuple["Step", ...]
+    validation_steps: tuple[Step, ...]
     """The recorded steps, each replaced by what validation data gets for it."""
 
     @property
@@ -55,10 +53,10 @@ class History(NamedTuple):
         return bool(self.record and self.record.mean)
 
     @property
-    def geometry(self) -> list["Step"]:
+    def geometry(self) -> list[Step]:
         return [step for step in self.validation_steps if isinstance(step, GeometricStep)]
 
-    def of_kind(self, kind: type[Kind]) -> list[Kind]:
+    def of_kind[Kind: Step](self, kind: type[Kind]) -> list[Kind]:
         return [step for step in self.validation_steps if isinstance(step, kind)]
 
 
@@ -104,7 +102,7 @@ class Step(ABC):
             raise UnknownStep(f"`{cls.name}` with `{unknown[0]}`")
         try:
             return msgspec.convert(entry, cls)
-        except (msgspec.ValidationError, UsageError):
+        except msgspec.ValidationError, UsageError:
             raise UnknownStep(f"`{cls.name}` with other values") from None
 
     def in_words(self) -> str:
@@ -124,7 +122,7 @@ class Step(ABC):
 
     # What validation data gets
 
-    def for_validation(self) -> tuple["Step", ...]:
+    def for_validation(self) -> tuple[Step, ...]:
         """What splits other than `train` get in its place, and what `--like` repeats of it."""
         return (self,)
 

@@ -97,7 +97,7 @@ def test_a_wrong_call_exits_2(imgs, options):
 
 def test_an_unexpected_error_is_no_traceback(imgs, monkeypatch):
     monkeypatch.delenv("COLOUT_TRACEBACK")
-    monkeypatch.setattr("colout_cli.jobs.augment.augment", lambda *_: 1 / 0)
+    monkeypatch.setattr("colout_cli.cli.app.run_augment", lambda *_: 1 / 0)
     assert "failed unexpectedly: ZeroDivisionError" in refused("augment imgs")
 
 

@@ -6,7 +6,7 @@ Pixels come upright, and at their own depth.
 import io
 import re
 from collections.abc import Buffer, Callable
-from typing import BinaryIO, TypeVar
+from typing import BinaryIO
 
 from colout_cli.formats.causes import CONVERT_IMAGE, explained, unknown_format
 from colout_cli.formats.images import jpeg, jpeg2000, others, png, png_writer, tiff
@@ -58,7 +58,6 @@ _SIGNATURES: dict[bytes, Codec] = {
 }
 _CODECS = [(re.compile(signature, re.DOTALL), codec) for signature, codec in _SIGNATURES.items()]
 SIGNATURE_BYTES = 64
-T = TypeVar("T")
 
 
 def is_image(start: bytes) -> bool:
@@ -115,7 +114,7 @@ def encode(
     return png_writer.encode(image) if encoding == "png" else tiff.encode(image, has_alpha, no_data)
 
 
-def _with_codec(file: BinaryIO, name: str, use: Callable[[Codec, BinaryIO], T]) -> T:
+def _with_codec[T](file: BinaryIO, name: str, use: Callable[[Codec, BinaryIO], T]) -> T:
     """Call `use` with the codec that the file's first bytes ask for."""
     token = IS_READING.set(True)
     try:
@@ -126,7 +125,7 @@ def _with_codec(file: BinaryIO, name: str, use: Callable[[Codec, BinaryIO], T]) 
                 return use(codec, file)
         cause = "it is not in an image format that colout supports"
         failure = unknown_format(file, name, cause, CONVERT_IMAGE)
-    except (MemoryError, Warning):  # A caller can have warnings raised, which are no damage.
+    except MemoryError, Warning:  # A caller can have warnings raised, which are no damage.
         raise
     except Exception as error:  # Decoders raise all kinds of errors on damaged input.
         failure = explained(error, name, CONVERT_IMAGE)

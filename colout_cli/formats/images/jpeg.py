@@ -9,6 +9,7 @@ from typing import BinaryIO
 import imagecodecs
 import numpy as np
 import simplejpeg
+lazy from PIL.JpegImagePlugin import JpegImageFile
 
 from colout_cli.formats.causes import CONVERT_IMAGE, Unopened, unsupported
 from colout_cli.formats.images.header import Header, exif_orientation, upright
@@ -133,8 +134,6 @@ def _decode_despite_quirks(segments: list[tuple[int, bytes]], scans: bytes, fact
 
 
 def _decode_with_pillow(data: bytes, bands: int) -> Array:
-    from PIL.JpegImagePlugin import JpegImageFile
-
     return np.array(JpegImageFile(io.BytesIO(data)).convert("L" if bands == 1 else "RGB"))
 
 

@@ -1,19 +1,16 @@
 """WebP, BMP, GIF, AVIF and PNM, through Pillow where it keeps every bit."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from importlib import import_module
-from typing import TYPE_CHECKING, Any, BinaryIO
+from typing import Any, BinaryIO
 
 import imagecodecs
 import numpy as np
+lazy from PIL import Image
+lazy from PIL.ImageFile import ImageFile
 
 from colout_cli.formats.images.header import Header, exif_orientation, stretched, upright
 from colout_cli.ops.arrays import Array
-
-if TYPE_CHECKING:
-    from PIL.ImageFile import ImageFile
 
 _WEBP_ANIMATION = 2
 _DEEP_MODES = {"I": "uint16", "I;16": "uint16", "F": "float32"}
@@ -98,8 +95,6 @@ class AvifCodec(PillowCodec):
             return super()._pixels(image, facts, file)
         file.seek(0)
         stored = np.atleast_3d(imagecodecs.avif_decode(file.read(), index=0))
-        if stored.shape[2] < facts.bands:  # Older Pillows call grey files RGB.
-            stored = stored[..., [0, 0, 0, *range(1, stored.shape[2])]]
         return stretched(stored, facts.top_level)
 
 
@@ -130,8 +125,6 @@ def is_lossy_webp(file: BinaryIO) -> bool:
 def _palette_of(image: ImageFile) -> bytes:
     """Pillow calls a palette of rising greys, or of black and white, no palette."""
     if image.mode == "P" and image.palette:
-        from PIL import Image
-
         colours = Image.new("P", (1, 1))  # Asking `image` itself would decode its pixels.
         colours.putpalette(image.palette)
         return bytes(colours.getpalette() or ())

@@ -2,9 +2,12 @@
 
 import io
 import math
-from typing import TYPE_CHECKING, BinaryIO
+from typing import BinaryIO
 
 import numpy as np
+lazy import tifffile
+lazy from PIL import Image
+lazy from tifffile import TiffFile, TiffPage
 
 from colout_cli.formats.causes import unsupported
 from colout_cli.formats.images.header import Header, stretched, upright
@@ -13,9 +16,6 @@ from colout_cli.formats.images.tiff_pages import MainImage, main_image
 from colout_cli.formats.images.tiff_samples import samples_of
 from colout_cli.ops.arrays import Array, full_scale, interleaved
 from colout_cli.ops.normalize import holds, largest
-
-if TYPE_CHECKING:
-    from tifffile import TiffFile, TiffPage
 
 _WHITE_IS_ZERO, _GREY, _RGB, _PALETTE, _MASK, _CMYK, _YCBCR = range(7)
 _PREMULTIPLIED, _STRAIGHT = 1, 2
@@ -37,8 +37,6 @@ def decode(file: BinaryIO, as_stored: bool = False) -> Array:
 
 
 def encode(image: Array, has_alpha: bool, no_data: float | None = None) -> bytes:
-    import tifffile
-
     colours = 3 if len(image) - has_alpha == 3 else 1
     extras = ["unspecified"] * (len(image) - has_alpha - colours) + ["unassalpha"] * has_alpha
     with io.BytesIO() as file:
@@ -54,9 +52,7 @@ def encode(image: Array, has_alpha: bool, no_data: float | None = None) -> bytes
         return file.getvalue()
 
 
-def _open(file: BinaryIO) -> "TiffFile":
-    import tifffile
-
+def _open(file: BinaryIO) -> TiffFile:
     # An OME-TIFF can name other files. They stay closed, and its own name must not matter.
     return tifffile.TiffFile(file, name="image", _multifile=False)
 
@@ -108,14 +104,14 @@ def _colour_model(image: MainImage) -> int:
     return _GREY if image.band_pages else image.page.photometric
 
 
-def _colours(page: "TiffPage") -> Array:
+def _colours(page: TiffPage) -> Array:
     """The palette as `N×3` bytes. It should have 16 bits, but some writers store 8."""
     if page.colormap is None:
         raise ValueError("the TIFF lacks its palette")
     return (page.colormap.T >> (8 if page.colormap.max() > 255 else 0)).astype(np.uint8)
 
 
-def _is_lossy(page: "TiffPage") -> bool:
+def _is_lossy(page: TiffPage) -> bool:
     if page.compression != _WEBP:
         return page.compression in _JPEG
     file = page.parent.filehandle
@@ -123,7 +119,7 @@ def _is_lossy(page: "TiffPage") -> bool:
     return is_lossy_webp(io.BytesIO(file.read(page.databytecounts[0])))
 
 
-def _no_data(page: "TiffPage", dtype: str) -> float | None:
+def _no_data(page: TiffPage, dtype: str) -> float | None:
     """GDAL's tag is a text. Tifffile's own reading gives 0 for one that is absent or odd."""
     if _GDAL_NODATA not in page.tags:
         return None
@@ -142,8 +138,6 @@ def _no_data(page: "TiffPage", dtype: str) -> float | None:
 
 def _samples(image: MainImage, facts: Header) -> Array:
     """The stored values, as `H×W×C`."""
-    import tifffile
-
     page = image.page
     if page.compression != _UNCOMPRESSED and page.compression not in tifffile.TIFF.DECOMPRESSORS:
         name = getattr(page.compression, "name", page.compression)
@@ -172,8 +166,6 @@ def _visible(pixels: Array, image: MainImage, facts: Header) -> Array:
         light = (white - pixels[..., :3]) * ((white - pixels[..., 3:4]) / white)
         pixels = np.dstack([_like(pixels, light), pixels[..., 4 : 4 + facts.alpha]])
     elif kind == _YCBCR and facts.other_colours:
-        from PIL import Image
-
         stored = Image.frombytes("YCbCr", facts.stored_size[::-1], pixels.tobytes())
         pixels = np.array(stored.convert("RGB"))
     if facts.alpha and page.extrasamples[0] == _PREMULTIPLIED:

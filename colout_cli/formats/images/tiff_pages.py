@@ -1,7 +1,5 @@
 """Which pages of a TIFF are its image: not a thumbnail, and all the bands of the first frame."""
 
-from __future__ import annotations
-
 import math
 import re
 import struct
@@ -9,15 +7,13 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+lazy from tifffile import TiffFile, TiffPage, TiffPageSeries
 
 from colout_cli.formats.images.tiff_samples import samples_of
 from colout_cli.ops.arrays import Array, Size, has_bands_last
-
-if TYPE_CHECKING:
-    from tifffile import TiffFile, TiffPage, TiffPageSeries
 
 _IMAGE_AXES = "YXCS"
 """Tifffile's letters for height, width, channels and samples. Any other axis counts frames."""

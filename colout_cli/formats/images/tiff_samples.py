@@ -1,17 +1,12 @@
 """The values of one page of a TIFF, also where tifffile misreads what GDAL writes."""
 
-from __future__ import annotations
-
 from copy import copy
-from typing import TYPE_CHECKING
 
 import imagecodecs
 import numpy as np
+lazy from tifffile import TiffFrame, TiffPage
 
 from colout_cli.ops.arrays import Array
-
-if TYPE_CHECKING:
-    from tifffile import TiffFrame, TiffPage
 
 _JPEG, _LERC = 7, 34887
 _GREY, _RGB = 1, 2

@@ -75,7 +75,7 @@ def is_uncompressed_zip(file: BinaryIO) -> bool:
 def _explained(name: str) -> Iterator[None]:
     try:
         yield
-    except (Unreadable, Warning):  # A caller can have warnings raised, which are no damage.
+    except Unreadable, Warning:  # A caller can have warnings raised, which are no damage.
         raise
     except Exception as error:  # Decoders raise all kinds of errors on damaged input.
         raise explained(error, name, CONVERT_ARRAYS) from None

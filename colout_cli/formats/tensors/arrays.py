@@ -12,6 +12,7 @@ from zipfile import ZIP_STORED, ZipFile, ZipInfo
 import imagecodecs
 import numpy as np
 from numpy.lib import format as npy
+lazy import safetensors
 
 from colout_cli.formats.causes import Unopened
 from colout_cli.formats.tensors.dtypes import held_as
@@ -108,8 +109,6 @@ def decode_npz(file: BinaryIO, archive: ZipFile) -> TensorFile:
 
 def decode_safetensors(file: BinaryIO) -> TensorFile:
     """The library checks the file. Its own loaders would copy it, or map it only up to memory."""
-    import safetensors
-
     whole, tree = memoryview(whole_content(file)), {}
     if path := path_on_disk(file):
         with safetensors.safe_open(path, "numpy") as opened:

@@ -11,6 +11,7 @@ from colout_cli.formats.causes import unknown_format, unsupported
 from colout_cli.formats.tensors import arrays
 from colout_cli.formats.tensors.mapping import path_on_disk
 from colout_cli.formats.tensors.tree import TensorFile, check_unpacked_size
+lazy from colout_cli.formats.tensors import pt
 
 _NAMES = re.compile(r".*(\.(pt|pth|npy|npz|safetensors)|[-._]idx\d?(-\w+)?(\.gz)?)", re.I | re.S)
 _ENCRYPTED = 1
@@ -50,8 +51,6 @@ def _decode(file: BinaryIO, name: str) -> TensorFile:
     if arrays.is_idx(start):
         return arrays.decode_idx(file)
     if arrays.is_pickle(start):
-        from colout_cli.formats.tensors import pt
-
         return pt.decode_pickles(file)
     cause = "it is neither an image nor a tensor file that colout supports"
     raise unknown_format(file, name, cause, "Convert it to PNG, TIFF or .npy.")
@@ -68,6 +67,4 @@ def _decode_zip(file: BinaryIO, name: str) -> TensorFile:
             member = archive.getinfo(names[0])
             check_unpacked_size(member.file_size)
             return decode_by_content(io.BytesIO(arrays.read_member(archive, member)), name)
-        from colout_cli.formats.tensors import pt
-
         return pt.decode_archive(file, archive)

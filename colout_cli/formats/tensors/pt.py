@@ -30,7 +30,7 @@ def _interpreting() -> Iterator[None]:
     try:
         with np.errstate(all="ignore"):
             yield
-    except (Damaged, Unopened):
+    except Damaged, Unopened:
         raise
     except (*_WRONG_VALUE, RecursionError, pickle.UnpicklingError) as error:
         raise Unopened("its pickle has a part that colout cannot interpret", _RESAVE) from error

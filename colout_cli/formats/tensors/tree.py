@@ -34,7 +34,7 @@ class Tensor:
     """The identity and bytes of the storage that it is a view of."""
 
     @classmethod
-    def of(cls, array: Array) -> "Tensor":
+    def of(cls, array: Array) -> Tensor:
         if array.dtype.char == "g":  # Torch has no long double.
             array = array.astype(np.float64)
         return cls(array, array.dtype.name, array.shape)
@@ -68,10 +68,10 @@ class Instance(dict[str, Any]):
 class TextList(list[str]):
     """A long list that holds only texts. Files with equal ones share it, as for their classes."""
 
-    _in_use: ClassVar["WeakValueDictionary[object, TextList]"] = WeakValueDictionary()
+    _in_use: ClassVar[WeakValueDictionary[object, TextList]] = WeakValueDictionary()
 
     @classmethod
-    def shared(cls, items: Collection[Any]) -> "TextList | None":
+    def shared(cls, items: Collection[Any]) -> TextList | None:
         """None if the items are no such list."""
         if not isinstance(items, list) or len(items) < LONG_LIST or type(items[0]) is not str:
             return None
@@ -149,7 +149,7 @@ def are_equal(one: Any, other: Any) -> bool:
     if isinstance(one, dict) and isinstance(other, dict):
         return one.keys() == other.keys() and all(are_equal(one[key], other[key]) for key in one)
     if isinstance(one, list) and isinstance(other, list):
-        return len(one) == len(other) and all(map(are_equal, one, other))
+        return len(one) == len(other) and all(map(are_equal, one, other, strict=True))
     return type(one) is type(other) and bool(one == other)
 
 

@@ -97,7 +97,7 @@ class Images:
             found += self._images_of(mask, stem, place_of(own_folder))
         return found
 
-    def _images_of(self, mask: str, stem: str, place: "_Place") -> list[Match]:
+    def _images_of(self, mask: str, stem: str, place: _Place) -> list[Match]:
         for by_folder, tail in self._namesakes(stem):
             if folders := self._fitting(by_folder, place):
                 rivals = [by_folder[each][0] for each in folders[:2]] if len(folders) > 1 else ()
@@ -123,7 +123,7 @@ class Images:
             if found := self._by_short_stem.get(start):
                 yield found, tail
 
-    def _fitting(self, by_folder: Mapping[str, list[str]], place: "_Place") -> list[str]:
+    def _fitting(self, by_folder: Mapping[str, list[str]], place: _Place) -> list[str]:
         """The folders that have all the mask's levels. Those with no others come first."""
         within = by_folder if place.folders is None else place.folders
         smaller, larger = (
@@ -138,7 +138,7 @@ class Images:
             return found
         return sorted([each for each in found if self._levels[each] == place.levels] or found)
 
-    def _place(self, own: str, mask_folder: str, split: str | None) -> "_Place":
+    def _place(self, own: str, mask_folder: str, split: str | None) -> _Place:
         """What the path of one folder of masks says about its images."""
         name = mask_folder[:-1].rpartition("/")[2]
         inner = own[len(mask_folder) :].split("/")[:-1]

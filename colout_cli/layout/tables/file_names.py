@@ -123,7 +123,8 @@ class Lookup:
     def _from_elsewhere(self, cell: str, folders: list[str], sample: int) -> Hit | None:
         """A path that ends with the sample's name, after `folders` that we may not have."""
         ours = f"{fold(self._root.as_posix())}/{self._samples.shared_folder}".split("/")[:-1]
-        agreeing = sum(takewhile(bool, map(str.__eq__, reversed(folders), reversed(ours))))
+        are_equal = map(str.__eq__, reversed(folders), reversed(ours), strict=False)
+        agreeing = sum(takewhile(bool, are_equal))
         if agreeing == len(folders):
             return Hit(sample, LOOSE)
         own_split = split_meant_by(

@@ -59,7 +59,7 @@ class MaskHeaders:
         if mask.dtype != "uint8" or (mask.top_level or 0) > 255 or len(mask.palette) > 3 * 256:
             self.wide.append(at)
 
-    def merge(self, other: "MaskHeaders") -> None:
+    def merge(self, other: MaskHeaders) -> None:
         self.palettes |= other.palettes
         for name in ("with_palette", "one_bit", "plain", "doubtful", "lossy", "wide"):
             getattr(self, name).extend(getattr(other, name))

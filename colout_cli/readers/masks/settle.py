@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,8 +21,6 @@ from colout_cli.samples.table import Samples
 
 MASKS_TO_TRY = 16
 MASKS_PER_TASK = 128
-
-Result = TypeVar("Result")
 
 
 class SettledMasks(NamedTuple):
@@ -103,7 +101,7 @@ def _ids_in_a_few(storage: Storage, paths: list[str]) -> set[int]:
     return ids
 
 
-def _in_tasks(
+def _in_tasks[Result](
     work: Callable[[list[str]], Result], paths: list[str], workers: Workers
 ) -> Iterator[Result]:
     workers.progress.start("Reading masks", len(paths))

@@ -157,7 +157,7 @@ def _own_samples(
             )
         ):
             raise ValueError
-    except (KeyError, ValueError, TypeError, AttributeError, IndexError):
+    except KeyError, ValueError, TypeError, AttributeError, IndexError:
         cause = "it is damaged (its images, sizes, keys and labels do not agree)"
         raise Unreadable(str(path), cause, "Make the file again.") from None
     labels = StoredLabels(fields.pop(LABELS.name, np.full(len(keys), NO_LABEL)), record.classes)

@@ -25,7 +25,7 @@ class StandIn:
 
     __slots__ = ("arguments", "items", "pairs", "state")
     name: ClassVar[str]
-    classes: ClassVar["_Classes"]
+    classes: ClassVar[_Classes]
     arguments: tuple[Any, ...]
     items: list[Any]
     """What was added to it as to a list or a set."""
