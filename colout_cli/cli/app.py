@@ -151,7 +151,7 @@ def collate(
 def inspect(
     paths: Annotated[
         list[Path],
-        typer.Argument(metavar="PATH...", help="Any source or tensor file, checkpoints too."),
+        typer.Argument(metavar="PATH", help="Any source or tensor file, checkpoints too."),
     ],
     reading: ReadOptions,
     display: Display,

@@ -307,6 +307,19 @@ def test_deep_avif_keeps_its_bits(shape):
     )
 
 
+def test_deep_grey_avif_with_alpha():
+    pixels = noise(16, 16, 2, dtype=np.uint16) >> 4
+    write("a.avif", imagecodecs.avif_encode(pixels, level=100, bitspersample=12))
+    found = collated("a.avif --channels rgba")["images"][0].numpy() / 65535 * 4095
+    np.testing.assert_array_equal(found.round(), chw(pixels[..., [0, 0, 0, 1]]))
+
+
+def test_lab_in_jpeg_2000_does_not_pass_for_rgb():
+    data = save("a.jp2").read_bytes()
+    write("a.jp2", data.replace(b"colr\1\0\0\0\0\0\x10", b"colr\1\0\0\0\0\0\x0e"))
+    assert "Lab colours" in refused("collate a.jp2")
+
+
 def test_an_unsupported_kind_is_not_called_damaged():
     save("a.tif", Image.new("LAB", (5, 5)))
     message = refused("collate a.tif")

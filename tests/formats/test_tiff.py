@@ -1,3 +1,4 @@
+import logging
 import struct
 from pathlib import Path
 
@@ -9,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.formats.test_images import assert_reads_as, read
-from tests.helpers import as_json, assert_same, chw, collated, colout, noise, refused, write
+from tests.helpers import as_json, assert_same, chw, collated, colout, noise, refused, save, write
 
 
 def first_frame(array, axes):
@@ -83,6 +84,51 @@ def test_channels_that_are_cut_off_are_found(options, share):
     tifffile.imwrite("a.tif", noise(5, 40, 50), metadata={"axes": "CYX"}, **options)
     data = Path("a.tif").read_bytes()
     write("a.tif", data[: int(share * len(data))])
+    assert "cut off" in refused("collate a.tif")
+
+
+@pytest.mark.parametrize("share", [0.3, 0.6, 0.99])
+def test_channels_that_are_cut_off_behind_one_page_of_tags(share):
+    options = {"imagej": True, "truncate": True, "metadata": {"axes": "CYX"}}
+    tifffile.imwrite("a.tif", noise(5, 40, 50), **options)
+    data = Path("a.tif").read_bytes()
+    write("a.tif", data[: int(share * len(data))])
+    assert "cut off" in refused("collate a.tif")
+
+
+@pytest.mark.parametrize("compression", [None, "tiff_lzw"])
+def test_a_channel_that_was_saved_with_the_description_of_its_stack(compression):
+    description = "ImageJ=1.53\nimages=3\nchannels=3\n"
+    save("a.tif", noise(7, 9), description=description, compression=compression)
+    assert_reads_as("a.tif", noise(7, 9))
+
+
+@pytest.mark.parametrize("is_log_off", [False, True])
+@pytest.mark.parametrize("compression", ["lzw", "packbits"])
+@pytest.mark.parametrize("parts", [{"rowsperstrip": 16}, {"tile": (16, 16)}])
+def test_a_short_strip_or_tile_is_not_filled_up(monkeypatch, parts, compression, is_log_off):
+    monkeypatch.setattr(logging.getLogger("tifffile"), "disabled", is_log_off)
+    pixels = noise(40, 50, 3)
+    tifffile.imwrite("a.tif", pixels, compression=compression, **parts)
+    assert_reads_as("a.tif", pixels)
+    with tifffile.TiffFile("a.tif", mode="r+") as tiff:
+        page = tiff.pages.first
+        first, *others = page.databytecounts
+        page.tags[325 if page.is_tiled else 279].overwrite([first // 2, *others])
+    assert "cut off" in refused("collate a.tif")
+
+
+@pytest.mark.parametrize("compression", [None, "zlib"])
+@pytest.mark.parametrize("height", [44, 80])
+def test_rows_that_no_strip_holds(compression, height):
+    tifffile.imwrite("a.tif", noise(40, 50), compression=compression, rowsperstrip=16)
+    with tifffile.TiffFile("a.tif", mode="r+") as tiff:
+        tiff.pages.first.tags["ImageLength"].overwrite(height)
+    assert "cut off" in refused("collate a.tif")
+
+
+def test_a_depth_that_is_cut_off_at_the_end_of_the_file():
+    write("a.tif", save("a.tif", compression="tiff_lzw").read_bytes()[:-3])
     assert "cut off" in refused("collate a.tif")
 
 

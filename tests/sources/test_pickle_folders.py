@@ -123,6 +123,7 @@ def test_outputs_in_the_folder_do_not_hide_the_pickles(ten, monkeypatch):
         "preview {} test",
         "augment {} train",
         "collate {} test -o b.pt",
+        "collate {} train --p-row .5 -o train.pth",
     ):
         colout(line.format(source))
     assert_same(collated(f"{source} train")["images"], IMAGES[:4])

@@ -15,8 +15,7 @@ from colout_cli.ops.arrays import Array
 _PILLOW = PillowCodec("jpeg2000", "Jpeg2K")
 _CODESTREAM = b"\xff\x4f\xff\x51"
 _CODING_STYLE = b"\xff\x52"
-_REMAPPING = (b"pclr", b"cdef")
-_CMYK, _RGB, _GREY = b"\0\0\0\x0c", b"\0\0\0\x10", b"\0\0\0\x11"
+_CMYK, _LAB, _GREY = (number.to_bytes(4) for number in (12, 14, 17))
 _OPACITIES = {1, 2}
 _MOST_FOR_PILLOW = 4
 
@@ -48,6 +47,8 @@ def _describe(file: BinaryIO) -> tuple[Header, bool]:
     signed, bits = depth >> 7, (depth & 127) + 1
     # Pillow goes by the count alone, so it would take a satellite's infrared for alpha.
     space, is_even = boxes.get(b"colr", b"")[3:7], count in (2, 4)
+    if space == _LAB:
+        raise unsupported("a JPEG 2000 in Lab colours")
     alpha = is_even and not signed and _may_have_alpha(boxes)
     has_other_bands = (is_even and not alpha and space != _CMYK) or (count > 2 and space == _GREY)
     has_colours = count <= _MOST_FOR_PILLOW and not has_other_bands
@@ -62,10 +63,7 @@ def _describe(file: BinaryIO) -> tuple[Header, bool]:
         lossy=lossy,
     )
     has_one_depth = len(set(sizes[36::3])) == 1
-    fits_pillow = has_colours and has_one_depth and facts.dtype == "uint8" and not is_stretched
-    # Older Pillows fail on long metadata, so they get only the files whose colours need work.
-    is_as_stored = space in (_RGB, _GREY) and {*sizes[37::3], *sizes[38::3]} == {1}
-    return facts, fits_pillow and not (is_as_stored and boxes.keys().isdisjoint(_REMAPPING))
+    return facts, has_colours and has_one_depth and facts.dtype == "uint8" and not is_stretched
 
 
 def _may_have_alpha(boxes: dict[bytes, bytes]) -> bool:

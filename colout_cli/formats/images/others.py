@@ -95,6 +95,8 @@ class AvifCodec(PillowCodec):
             return super()._pixels(image, facts, file)
         file.seek(0)
         stored = np.atleast_3d(imagecodecs.avif_decode(file.read(), index=0))
+        if stored.shape[2] < facts.bands:  # Pillow calls grey with alpha RGBA.
+            stored = stored[..., [0, 0, 0, 1]]
         return stretched(stored, facts.top_level)
 
 

@@ -4,9 +4,12 @@ import logging
 from contextvars import ContextVar
 
 IS_READING = ContextVar("colout is reading an image", default=False)
+MAY_HAVE_ERRED = ContextVar("a decoder may have logged an error", default=False)
 
 
 def _is_not_ours(record: logging.LogRecord) -> bool:
+    if record.levelno >= logging.ERROR:
+        MAY_HAVE_ERRED.set(True)
     return not IS_READING.get()
 
 

@@ -10,7 +10,7 @@ from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
-lazy from tifffile import TiffFile, TiffPage, TiffPageSeries
+lazy from tifffile import TIFF, TiffFile, TiffPage, TiffPageSeries
 
 from colout_cli.formats.images.tiff_samples import samples_of
 from colout_cli.ops.arrays import Array, Size, has_bands_last
@@ -19,7 +19,8 @@ _IMAGE_AXES = "YXCS"
 """Tifffile's letters for height, width, channels and samples. Any other axis counts frames."""
 _REDUCED, _TRANSPARENCY_MASK = 1, 4
 _THUMBNAIL_RATIO = 4
-_DESCRIPTION = 270
+_NEEDED_TAGS = {258, 270, 320, 338, 339, 347, 42113}
+"""Depth, description, palette, alpha, sample type, JPEG tables and the no-data value."""
 _SIGNS_OF_A_STACK = re.compile(r'\nimages=(?!1\b)|"truncated"|"axes": "\w*[ZT]')
 """How ImageJ and tifffile say that a file with one page has more frames or bands."""
 
@@ -71,10 +72,9 @@ class MainImage(NamedTuple):
 def main_image(tiff: TiffFile) -> MainImage:
     first = tiff.pages.first
     has_axes = first.is_shaped or first.is_ome or first.is_imagej
+    _check_tags(tiff)
     if has_axes:
         _check_last_page(tiff)
-    elif not first.description:
-        _check_description(tiff)
     if tiff.pages.is_multipage or first.is_reduced:
         page, *others = _full_pages(tiff)
     elif _SIGNS_OF_A_STACK.search(first.description):
@@ -82,6 +82,8 @@ def main_image(tiff: TiffFile) -> MainImage:
     else:
         return MainImage(first, first.imagedepth > 1)
     series = _series_of(tiff, page) if has_axes else None
+    if first.is_imagej and not (series and series.kind == "imagej"):
+        _check_imagej_channels(tiff)
     if series is None or (band_pages := _band_pages(series)) is None:
         is_stack = series is not None and series.size > page.size
         return MainImage(page, is_stack or bool(others) or page.imagedepth > 1)
@@ -100,18 +102,30 @@ def _check_last_page(tiff: TiffFile) -> None:
             raise ValueError("the TIFF ends before its last page")
 
 
-def _check_description(tiff: TiffFile) -> None:
-    """OME's description of the axes often comes last, and tifffile drops it if it is cut off."""
+def _check_imagej_channels(tiff: TiffFile) -> None:
+    """Tifffile ignores a description that claims too much, so one channel would pass for all.
+
+    A lone page that ends the file was only saved with the description of the stack it came from.
+    """
+    first = tiff.pages.first
+    end = first.dataoffsets[-1] + first.databytecounts[-1]
+    has_more = tiff.pages.is_multipage or first.offset < end < tiff.filehandle.size
+    if has_more and (tiff.imagej_metadata or {}).get("channels", 1) > first.samplesperpixel:
+        raise ValueError("the TIFF lacks some of its channels")
+
+
+def _check_tags(tiff: TiffFile) -> None:
+    """The values of tags often come last, and tifffile drops one that is cut off."""
     first, file, sizes = tiff.pages.first, tiff.filehandle, tiff.tiff
     file.seek(first.offset)
     (count,) = struct.unpack(sizes.tagnoformat, file.read(sizes.tagnosize))
     if count > len(first.tags):
         tags = struct.iter_unpack(sizes.tagheaderformat, file.read(count * sizes.tagsize))
-        for code, _, length, place in tags:
-            if code == _DESCRIPTION and length > len(place):
+        for code, kind, items, place in tags:
+            if code in _NEEDED_TAGS and code not in first.tags:
                 (start,) = struct.unpack(sizes.offsetformat, place)
-                if start + length > file.size:
-                    raise ValueError("the TIFF ends before its description does")
+                if start + items * struct.calcsize(TIFF.DATA_FORMATS.get(kind, "B")) > file.size:
+                    raise ValueError("the TIFF ends before its tags do")
 
 
 def _full_pages(tiff: TiffFile) -> list[TiffPage]:

@@ -1,11 +1,14 @@
 """The values of one page of a TIFF, also where tifffile misreads what GDAL writes."""
 
+import logging
+import math
 from copy import copy
 
 import imagecodecs
 import numpy as np
 lazy from tifffile import TiffFrame, TiffPage
 
+from colout_cli.formats.images.quiet import MAY_HAVE_ERRED
 from colout_cli.ops.arrays import Array
 
 _JPEG, _LERC = 7, 34887
@@ -17,16 +20,29 @@ def samples_of(page: TiffPage | TiffFrame) -> Array:
     tags = page.keyframe
     assert tags is not None
     ends = map(sum, zip(page.dataoffsets, page.databytecounts, strict=True))
-    if (end := max(ends)) > page.parent.filehandle.size:
+    lacks_strips = len(page.dataoffsets) < math.prod(tags.chunked) and not tags.is_contiguous
+    if (end := max(ends)) > page.parent.filehandle.size or lacks_strips:
         raise ValueError("the TIFF ends before its pixels do")
     if end == 0:  # A sparse file omits empty strips. Tifffile would read its tags as the only one.
         return np.full(tags.shaped, tags.nodata, tags.dtype)
     if tags.compression == _JPEG and page is tags:
         page = _without_colour_conversion(tags)
+    # Looking for short strips costs two more passes, which a silent log makes needless.
+    MAY_HAVE_ERRED.set(not logging.getLogger("tifffile").isEnabledFor(logging.ERROR))
     values = page.asarray(squeeze=False, maxworkers=1)
+    if MAY_HAVE_ERRED.get():
+        _check_lengths(page)
     if tags.compression == _LERC and values.dtype.kind == "f":
         _restore_nan(values, page)
     return values
+
+
+def _check_lengths(page: TiffPage | TiffFrame) -> None:
+    """Tifffile fills up a strip or tile that is too short, which then changes with the filler."""
+    passes = (page.segments(maxworkers=1, fillvalue=filler, _fullsize=False) for filler in (0, 1))
+    for (one, *_), (other, *_) in zip(*passes, strict=True):
+        if one is not None and other is not None and one.tobytes() != other.tobytes():
+            raise ValueError("a strip or tile of the TIFF ends before its pixels do")
 
 
 def _without_colour_conversion(page: TiffPage) -> TiffPage:

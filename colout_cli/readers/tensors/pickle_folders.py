@@ -45,7 +45,7 @@ def is_output_of_pickles(listing: Listing, name: str) -> bool:
         if is_image_name(name):
             with listing.storage.open(path) as file:
                 return decode_header(file, name).format == PREVIEW
-        if name.endswith(".pt"):
+        if has_tensor_name(name):
             record = record_in(load_tensors(path, listing.storage).tree, path)
             return any(
                 origin.place and not any(map(listing.is_data_file, origin.files))
