@@ -30,6 +30,7 @@ def test_the_three_lines_work_as_written_twice():
         ("collate --help", "numpy"),
         ("augment imgs", "torch"),
         ("inspect imgs", "torch"),
+        ("inspect imgs", "tifffile"),
         ("collate imgs --p-row .2 --normalize auto --dtype float16 --pad-mask", "torch"),
         ("augment imgs --dtype bfloat16", "torch"),
         ("collate half.pt --crop 4", "torch"),

@@ -20,8 +20,8 @@ _ICON = 32 * 32
 """Up to so many values, an image is smaller without a filter."""
 _ROWS_TO_TRY = 8
 _FLAT_BITS = 0.4
-_LEVEL, _WINDOW_BITS = 2, 12
-"""A photo repeats little, so a short window costs under 1% in size, and saves time."""
+_LEVEL = 1
+"""A photo repeats little, so the next level would gain under 1% in size."""
 _STRIP_BYTES = 1 << 18
 _BITS = np.log2(1 + np.abs(np.arange(256, dtype=np.uint8).view(np.int8).astype(np.float32)))
 """About what each difference costs, once it is compressed."""
@@ -60,7 +60,7 @@ def _with_isal(image: Array, kind: int) -> bytes:
     bands, height, width = image.shape
     header = struct.pack(">2I2B3x", width, height, 8 * image.itemsize, _COLOUR_TYPES[bands])
     parts = [START, *chunk_parts(b"IHDR", header)]
-    compressor = isal_zlib.compressobj(_LEVEL, wbits=_WINDOW_BITS)
+    compressor = isal_zlib.compressobj(_LEVEL)
     step = max(1, _STRIP_BYTES // image[:, 0].nbytes)
     for start in range(0, height, step):
         earlier = min(start, 1)  # The first row of a strip needs the last one of the strip before.

@@ -12,10 +12,10 @@ lazy from tifffile import TiffFile, TiffPage
 from colout_cli.formats.causes import unsupported
 from colout_cli.formats.images.header import Header, stretched, upright
 from colout_cli.formats.images.others import is_lossy_webp
-from colout_cli.formats.images.tiff_pages import MainImage, main_image
 from colout_cli.formats.images.tiff_samples import samples_of
 from colout_cli.ops.arrays import Array, full_scale, interleaved
 from colout_cli.ops.normalize import holds, largest
+lazy from colout_cli.formats.images.tiff_pages import MainImage, main_image
 
 _WHITE_IS_ZERO, _GREY, _RGB, _PALETTE, _MASK, _CMYK, _YCBCR = range(7)
 _PREMULTIPLIED, _STRAIGHT = 1, 2
