@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from PIL import Image
 
+from colout_cli.api.keywords import first_argument_also
 from colout_cli.ops.arrays import Array
 from colout_cli.ops.colout import cut_planes, kept_count, lowest
 from colout_cli.ops.tensors import cut_tensor
@@ -18,20 +19,21 @@ _RAW_MODES = {"RGB": ("RGBX", "RGBX"), "1": ("L", "1;8")}
 """How to get whole bytes, four for RGB, out of Pillow and back in."""
 
 
+@first_argument_also("sample", "x")
 def colout_batch[X](
-    x: X,
+    input: X,
     p_row: float = 0.15,
     p_col: float = 0.15,
     resize_target: ResizeTarget = "auto",
     *,
     generator: torch.Generator | None = None,
 ) -> X:
-    """Drop the same random rows and columns from every image of `x`.
+    """Drop the same random rows and columns from every image of `input`.
 
     The type, the dtype, the device, the PIL mode and gradients are kept.
 
     Args:
-        x: A PIL image, a `…×H×W` tensor, an `(image, target)` pair, or a dict with an image.
+        input: A PIL image, a `…×H×W` tensor, an `(image, target)` pair, or a dict with an image.
         p_row: The share of rows to drop, from 0 to 1. At least one row stays.
         p_col: The share of columns to drop, likewise.
         resize_target: Whether the target is cut like the image. With "auto", it is if it has the
@@ -44,7 +46,7 @@ def colout_batch[X](
         (torch.Size([4, 3, 10, 17]), torch.Size([4, 10, 17]))
     """
     _check(p_row, p_col, resize_target)
-    image = _leading_image(x)
+    image = _leading_image(input)
     height, width = size = size_of(image) or (0, 0)
     if not height or not width:
         raise ValueError(f"expected an image of at least 1×1 pixels, got {_described(image)}")
@@ -58,8 +60,8 @@ def colout_batch[X](
         )
     rows = lowest(scores[:height], kept_count(height, p_row))
     columns = lowest(scores[height:], kept_count(width, p_col))
-    if image is x:
-        return _cut(x, rows, columns)  # type: ignore[no-any-return]
+    if image is input:
+        return _cut(input, rows, columns)  # type: ignore[no-any-return]
     has_met_image = False
 
     def visit(part: Any) -> Any:
@@ -78,7 +80,7 @@ def colout_batch[X](
             return part
         return _cut(part, rows, columns)
 
-    return visit(x)  # type: ignore[no-any-return]
+    return visit(input)  # type: ignore[no-any-return]
 
 
 @dataclass(eq=False)
@@ -127,12 +129,18 @@ def _leading_image(x: object) -> Any:
             raise ValueError(f"expected an (image, target) pair, got {len(x)} items")
         image = x[0]
     elif isinstance(x, Mapping):
-        image = x.get("image", x.get("img", next(filter(size_of, x.values()), x)))
+        image = x.get(image_key(x), x)
     if type(image) is not torch.Tensor:
         _refuse_coordinates(image)
         if not isinstance(image, torch.Tensor | Image.Image):
             raise TypeError(f"expected a PIL image or a …×H×W tensor, got {type(image).__name__}")
     return image
+
+
+def image_key(sample: Mapping[Any, Any]) -> Any:
+    """The key of a dict's image: its usual name, or else the first whose value has a size."""
+    with_size = (key for key, value in sample.items() if size_of(value))
+    return next((name for name in ("image", "img") if name in sample), next(with_size, None))
 
 
 def size_of(part: object) -> tuple[int, ...] | None:

@@ -1,8 +1,10 @@
-"""Saying what to write for a keyword argument that we do not have."""
+"""Keyword arguments as other libraries spell them: taking them, or saying what to write."""
 
 from collections.abc import Callable, Iterable, Mapping
 from difflib import get_close_matches
+from functools import wraps
 from inspect import signature
+from typing import Any
 
 INSTEAD_OF_TORCH = {
     "shuffle": 'write order="shuffle" for True, and order="input" for False',
@@ -16,11 +18,10 @@ INSTEAD_OF_TORCH = {
     "in_order": "leave it out, as batches always come in their planned order",
     "generator": "write seed=",
     "worker_init_fn": "write seed=, which fixes every draw",
-    "sampler": "write order=; ranks come from torch.distributed, or from rank= and world_size=",
+    "sampler": "write order=, balance= or weights=; ranks come from torch.distributed, or rank=",
     "batch_sampler": "write batch_size= or max_pixels=, and order=",
     "collate_fn": "write pad=True, or give open_dataset(source) to a DataLoader",
     "colout": "write p_row=0.15 to run ColOut, and leave it out otherwise",
-    "transform": "write resize=, crop=, p_row= and normalize=, or use open_dataset",
 }
 """What to write in BatchLoader for the arguments of torch's loaders, samplers and datasets."""
 
@@ -40,3 +41,21 @@ def refuse_keywords(
 
     if wrong := [f"{name}=: {advice(name)}" for name in unknown]:
         raise TypeError(f"expected options of {function.__name__}, got {'; and '.join(wrong)}")
+
+
+def first_argument_also[**Arguments, Result](
+    *names: str,
+) -> Callable[[Callable[Arguments, Result]], Callable[Arguments, Result]]:
+    """Let a function take its first argument under these keywords too."""
+
+    def decorate(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+        @wraps(function)
+        def renaming(*arguments: Any, **keywords: Any) -> Result:
+            given = [keywords.pop(name) for name in names if name in keywords]
+            if given and (arguments or len(given) > 1):
+                raise TypeError(f"expected the first argument of {function.__name__} only once")
+            return function(*given, *arguments, **keywords)
+
+        return renaming
+
+    return decorate

@@ -1,7 +1,7 @@
 """The batches of `colout collate`, straight into a training loop."""
 
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
 from functools import cached_property
@@ -13,26 +13,32 @@ import torch
 from cachetools import LRUCache
 
 from colout_cli.api.cursor import Cursor
-from colout_cli.api.dataset import Column, PathLike, open_with_warnings
+from colout_cli.api.dataset import Column, PathLike, open_resolved
 from colout_cli.api.keywords import INSTEAD_OF_TORCH, refuse_keywords
 from colout_cli.api.prefetch import Prefetcher
 from colout_cli.api.ranks import Ranks
 from colout_cli.api.state import Position, read_state, write_state
 from colout_cli.api.transforms import PerChannel
+from colout_cli.errors import UsageError
+from colout_cli.fields import geometric_fields_of
 from colout_cli.formats.record import OutputKind
 from colout_cli.jobs.fingerprint import Fingerprint, batching_options
+from colout_cli.ops.arrays import FULL_SCALE, Array
 from colout_cli.options.batching import Batching, Order, Per
 from colout_cli.options.reading import MAX_IMAGE_PIXELS, FolderMeaning, LabelType, ReadOptions
 from colout_cli.options.settings import ChannelChoice, DtypeName, Preset, Settings
-from colout_cli.options.values import Side, switch, whole_number
+from colout_cli.options.values import Interpolation, Side, path, switch, whole_number
 from colout_cli.pipeline.assemble import Assembler
 from colout_cli.pipeline.device import checked_device, for_any_thread
 from colout_cli.pipeline.grouping import in_equal_shares
 from colout_cli.pipeline.measure import measured
 from colout_cli.pipeline.plan import Plan, check_memory, check_padding, plan_batches
 from colout_cli.pipeline.record import record_for
-from colout_cli.pipeline.resolve import resolve
-from colout_cli.runtime.workers import Workers
+from colout_cli.pipeline.weighting import Weighting
+from colout_cli.runtime.guest_workers import GuestWorkers
+from colout_cli.sources.source import Source
+from colout_cli.steps.transform import Transform
+lazy from colout_cli.jobs.caching import with_cache
 
 SizeLike = int | str | Sequence[int | None]
 
@@ -54,8 +60,16 @@ class BatchLoader:
         copies: How many differently cut copies of each sample an epoch has.
         per: With "batch", all images of a batch lose the same lines.
         no_colout: Refuse `p_row` and `p_col`, as `--no-colout` does.
+        random_resized_crop: Take a random part of each image, and resize it to this size.
+        crop_scale: The least and the most of the area that the part has. By default (0.08, 1).
+        random_crop: The size of a crop at a random place.
+        flip: Mirror half of the images, left to right.
+        transform: A function for colour and the like. It gets each image as a `C×H×W` tensor,
+            after crops and flips and before ColOut, and must keep its shape and dtype.
         resize: A height and a width, one of the two, or the length of the shorter side.
         max_side: Images whose longer side exceeds it are shrunk.
+        fit: Every image is shrunk or enlarged until its longer side has this length.
+        interpolation: How images are resized. By default "bilinear".
         crop: The size of a centre crop, after resizing.
         channels: By default, images have 1 channel if all are grey, and else 3.
         invert: Turn dark ink on light into light ink on dark.
@@ -66,6 +80,8 @@ class BatchLoader:
         dtype: By default the source's, or float32 once normalized.
         max_pixels: The most that a batch's samples × padded height × padded width may be.
         order: By default "input" for one batch, and "bucket" for several.
+        balance: Draw all classes equally often, by repeating the samples of the small ones.
+        weights: How often each sample is drawn, in proportion, in the order of `open_dataset`.
         widest_first: Sort each batch by width.
         drop_last: Leave out a short last batch.
         pad: Pad images to the batch's largest size. Every `pad_…` argument implies it.
@@ -91,6 +107,7 @@ class BatchLoader:
         layout: The axes of that tensor, such as "NHWC", or a flat row's shape, such as "1x28x28".
         max_image_pixels: Larger images are refused.
         skip_bad: Warn of unreadable samples and leave them out, instead of raising.
+        cache: A folder that keeps the decoded images, after the steps that are not random.
         device: Where images are cut, normalized and padded, and where batches arrive.
         workers: Threads that prepare batches ahead, by default one for each core. With 0, the
             calling thread does the work.
@@ -115,8 +132,15 @@ class BatchLoader:
         copies: int = 1,
         per: Per = "sample",
         no_colout: bool = False,
+        random_resized_crop: SizeLike | None = None,
+        crop_scale: Sequence[float] | str | None = None,
+        random_crop: SizeLike | None = None,
+        flip: bool = False,
+        transform: Callable[[torch.Tensor], torch.Tensor] | None = None,
         resize: SizeLike | None = None,
         max_side: int | None = None,
+        fit: int | None = None,
+        interpolation: Interpolation | None = None,
         crop: SizeLike | None = None,
         channels: ChannelChoice | None = None,
         invert: bool = False,
@@ -127,6 +151,8 @@ class BatchLoader:
         dtype: DtypeName | torch.dtype | np.dtype[Any] | type[np.generic] | None = None,
         max_pixels: int | None = None,
         order: Order | None = None,
+        balance: bool = False,
+        weights: Sequence[float] | torch.Tensor | Array | None = None,
         widest_first: bool = False,
         drop_last: bool = False,
         pad: bool = False,
@@ -152,6 +178,7 @@ class BatchLoader:
         layout: str | None = None,
         max_image_pixels: int = MAX_IMAGE_PIXELS,
         skip_bad: bool = False,
+        cache: PathLike | None = None,
         device: str | torch.device = "cpu",
         workers: int | None = None,
         rank: int | None = None,
@@ -172,21 +199,29 @@ class BatchLoader:
         self._batching = batching = Batching.picked_from(given)
         self._device = None if str(device) == "cpu" else checked_device(str(device))
         self._skip_bad = skip_bad = switch("skip_bad", skip_bad or False)
-        opened = open_with_warnings(source, reading, skip_bad, settings.like)
-        limit = reading.max_image_pixels
-        self._source, self._recipe = resolve(opened, settings, batching, limit, uniform=True)
+        root = None if cache is None else path("cache", cache)
+        self._source, self._recipe = open_resolved(source, reading, settings, batching, skip_bad)
         self.classes = list(self._source.classes)
         """The class names, by id."""
-        self._first_plan = plan_batches(self._source, self._recipe, batching)
-        self._plans: LRUCache[tuple[int, int, int], Plan] = LRUCache(1)
+        self._transform = _checked_transform(transform, self._source)
+        self._weighting = _weighting(self._source, switch("balance", balance or False), weights)
         self._cursor = Cursor()
         # Without prefetching, a single worker is the calling thread itself.
-        threads = Workers(1) if workers == 0 else Workers(workers, prefetch=True)
+        threads = GuestWorkers(1) if workers == 0 else GuestWorkers(workers, prefetch=True)
+        self._prefetcher = Prefetcher(threads)
+
+        # Whatever can be refused is refused before the slow work of caching and measuring.
+        self._start_planning()
         plan = self._plan(0, *share)
         check_memory(plan, threads.memory())
         check_padding(plan, self._recipe, batching)
+        if self._recipe.depth not in FULL_SCALE:  # Sums of floats depend on how they are read.
+            self._recipe = measured(self._recipe, self._source.samples, threads, skip_bad)
+        if root:
+            cached = with_cache(root, self._source, self._recipe, reading, threads, skip_bad)
+            self._source, self._recipe = cached
+            self._start_planning()
         self._recipe = measured(self._recipe, self._source.samples, threads, skip_bad)
-        self._prefetcher = Prefetcher(threads)
 
     @property
     def epoch(self) -> int:
@@ -241,12 +276,20 @@ class BatchLoader:
                     yield batch
         cursor.reached = cursor.next
 
+    def _start_planning(self) -> None:
+        self._first_plan = plan_batches(self._source, self._recipe, self._batching)
+        self._plans: LRUCache[tuple[int, int, int], Plan] = LRUCache(1)
+
     def _plan(self, epoch: int, rank: int, world_size: int) -> Plan:
         """One rank's batches in one epoch."""
         if (epoch, rank, world_size) not in self._plans:
             plan, batching = self._first_plan, self._batching
-            if epoch:
-                plan = plan_batches(self._source, self._recipe.in_epoch(epoch), batching, plan)
+            source, recipe = self._source, self._recipe.in_epoch(epoch)
+            if self._weighting:
+                samples = self._weighting.drawn(source.samples, recipe.draws)
+                plan = plan_batches(replace(source, samples=samples), recipe, batching)
+            elif epoch:
+                plan = plan_batches(source, recipe, batching, plan)
             if world_size > 1:
                 groups = in_equal_shares(plan.groups, world_size, batching.drop_last)
                 plan = plan.regrouped(groups[rank::world_size], batching)
@@ -257,6 +300,8 @@ class BatchLoader:
         # Lightning chooses a rank's GPU after the loader is made, so `cuda` is looked up late.
         device = self._device and for_any_thread(self._device)
         recipe = replace(self._recipe.in_epoch(epoch), device=device)
+        if self._transform:
+            recipe = recipe.with_step(self._transform)
         kind: OutputKind = "batch" if self._batching.is_single else "batches"
         record = record_for(kind, self._source, recipe, self._batching)
         return Assembler.of(recipe, self._batching, record, self._skip_bad)
@@ -264,7 +309,30 @@ class BatchLoader:
     @cached_property
     def _fingerprint(self) -> Fingerprint:
         """It leaves out the files' times, since a training may resume on a copy of its data."""
-        options = batching_options(self._batching, self._first_plan)
+        weights = {"weights": self._weighting and self._weighting.digest}
+        options = batching_options(self._batching, self._first_plan, weights)
         return Fingerprint.of(
             self._source, self._reading, self._settings, self._recipe, options, times=False
         )
+
+
+def _checked_transform(function: Callable[..., Any] | None, source: Source) -> Transform | None:
+    if function is None:
+        return None
+    if not callable(function):
+        raise TypeError(f"expected a function for transform=, got {type(function).__name__}")
+    if fields := geometric_fields_of(source.samples):
+        raise UsageError(
+            f"transform= could move pixels, and the {fields[0].name} of {source.path} would not "
+            "follow.",
+            'Change batch["images"] in your loop, or use open_dataset with a v2 transform.',
+        )
+    return Transform(function)
+
+
+def _weighting(source: Source, balance: bool, weights: object) -> Weighting | None:
+    if balance and weights is not None:
+        raise UsageError("Give balance=True or weights=, but not both.")
+    if balance:
+        return Weighting.by_class(source)
+    return None if weights is None else Weighting.given(source, weights)

@@ -7,14 +7,16 @@ from typing import Any
 import numpy as np
 import torch
 
+from colout_cli.api.keywords import first_argument_also
 from colout_cli.ops.arrays import Array, is_float
 from colout_cli.ops.normalize import holds
 from colout_cli.ops.pad import blank, part_before, window
 from colout_cli.ops.tensors import has_numpy_view
 
 
+@first_argument_also("arrays")
 def pad_sequence[A: (Array, torch.Tensor)](
-    arrays: Sequence[A],
+    tensors: Sequence[A],
     dim: int = 0,
     *,
     max_length: int | None = None,
@@ -25,7 +27,7 @@ def pad_sequence[A: (Array, torch.Tensor)](
     """Pad one axis of every array to the length of the longest, and return them as a list.
 
     Args:
-        arrays: Numpy arrays or tensors of one dtype, with equally many axes.
+        tensors: Numpy arrays or tensors of one dtype, with equally many axes.
         dim: The axis to pad.
         max_length: No result is longer than this. Longer arrays are cut.
         left_pad: Put the padding before the values, instead of after them.
@@ -37,18 +39,19 @@ def pad_sequence[A: (Array, torch.Tensor)](
         >>> [array.tolist() for array in padded]
         [[0, 1, 0], [1, 2, 3]]
     """
-    if not len(arrays):
+    if not len(tensors):
         return []
-    shape = shapes_of(arrays).max(axis=0).tolist()
+    shape = shapes_of(tensors).max(axis=0).tolist()
     if not -len(shape) <= dim < len(shape):
         raise ValueError(f"expected dim to be one of {len(shape)} axes, got {dim}")
     return _fitted(
-        arrays, {dim % len(shape): shape[dim]}, max_length, left_pad, left_truncate, pad_value
+        tensors, {dim % len(shape): shape[dim]}, max_length, left_pad, left_truncate, pad_value
     )
 
 
+@first_argument_also("arrays")
 def pad_all[A: (Array, torch.Tensor)](
-    arrays: Sequence[A],
+    tensors: Sequence[A],
     *,
     max_length: int | None = None,
     left_pad: bool = False,
@@ -58,7 +61,7 @@ def pad_all[A: (Array, torch.Tensor)](
     """Pad every axis of every array to the length of the longest, and return them as a list.
 
     Args:
-        arrays: Numpy arrays or tensors of one dtype, with equally many axes.
+        tensors: Numpy arrays or tensors of one dtype, with equally many axes.
         max_length: No result is longer than this. Longer arrays are cut.
         left_pad: Put the padding before the values, instead of after them.
         left_truncate: Cut from the start, instead of from the end.
@@ -68,10 +71,10 @@ def pad_all[A: (Array, torch.Tensor)](
         >>> [tensor.shape for tensor in pad_all([torch.ones(2, 5), torch.ones(3, 4)])]
         [torch.Size([3, 5]), torch.Size([3, 5])]
     """
-    if not len(arrays):
+    if not len(tensors):
         return []
-    lengths = dict(enumerate(shapes_of(arrays).max(axis=0).tolist()))
-    return _fitted(arrays, lengths, max_length, left_pad, left_truncate, pad_value)
+    lengths = dict(enumerate(shapes_of(tensors).max(axis=0).tolist()))
+    return _fitted(tensors, lengths, max_length, left_pad, left_truncate, pad_value)
 
 
 def shapes_of(arrays: Sequence[Any]) -> Array:

@@ -1,8 +1,6 @@
 """Making the batches of a plan ahead of the training loop."""
 
-import multiprocessing
 import os
-import sys
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
 from functools import partial
@@ -11,17 +9,17 @@ from typing import Any
 
 import numpy as np
 import torch
-from threadpoolctl import ThreadpoolController
 
 from colout_cli.fields import geometric_fields_of
 from colout_cli.ops.tensors import as_tensor
 from colout_cli.pipeline.assemble import Assembler
 from colout_cli.pipeline.plan import Batch, Plan
-from colout_cli.runtime.workers import Workers
+from colout_cli.pipeline.recipe import Recipe
+from colout_cli.runtime.guest_workers import GuestWorkers
+from colout_cli.steps.transform import Transform
 lazy from colout_cli.runtime.shared_pool import SharedMemoryPool
 
 PIXELS_PER_TASK = 1 << 20
-MOST_THREADS_WITHOUT_POOL = 2
 
 Batches = Generator[dict[str, Any]]
 
@@ -29,7 +27,7 @@ Batches = Generator[dict[str, Any]]
 class Prefetcher:
     """Threads that last for one pass, and helper processes that last from pass to pass."""
 
-    def __init__(self, workers: Workers) -> None:
+    def __init__(self, workers: GuestWorkers) -> None:
         self._workers = workers
         self._pool: SharedMemoryPool | None = None
 
@@ -52,38 +50,40 @@ class Prefetcher:
         together = _batches_per_task(plan, assemble)
         parts = [plan.groups[at : at + together] for at in range(0, len(plan), together)]
         tasks = plan.regrouped([np.concatenate(part) for part in parts], assemble.batching)
-        pool, recipe = self._ready_pool(tasks), assemble.recipe
-        openmp = ThreadpoolController().select(user_api="openmp")
+        workers, recipe = self._workers, assemble.recipe
+        if any(isinstance(step, Transform) for step in recipe.steps):
+            # It needs a process's generators for itself. New helpers see it as it is now.
+            count, room = workers.most_helpers(len(tasks), _room(tasks)), _room(tasks)
+            pool = workers.fork_helpers(count, room, [recipe])
+            workers = workers if pool else GuestWorkers(1)
+        else:
+            pool = self._ready_pool(tasks, recipe)
 
         def load(batch: Batch) -> dict[str, Any]:
-            torch.get_num_threads()  # Torch's first call in a thread would undo the limit.
-            with openmp.limit(limits=1):  # This holds for this thread alone.
-                fill = assemble.in_memory
-                content = assemble.content(
-                    batch.samples, pool.call(fill, batch) if pool else fill(batch)
-                )
-                content = {key: _for_torch(value, recipe.device) for key, value in content.items()}
-                if recipe.dtype == "bfloat16":  # Numpy held only its bits.
-                    content["images"] = content["images"].view(torch.bfloat16)
-                return content
+            fill = partial(assemble.in_memory, memory=pool.memory if pool else workers.recycler)
+            canvas = pool.call(fill, batch) if pool else fill(batch)
+            content = assemble.content(batch.samples, canvas)
+            content = {key: _for_torch(value, recipe.device) for key, value in content.items()}
+            if recipe.dtype == "bfloat16":  # Numpy held only its bits.
+                content["images"] = content["images"].view(torch.bfloat16)
+            return content
 
-        with closing(self._workers.map(load, tasks, int(tasks.bytes.max()))) as contents:
+        with closing(workers.map(load, tasks, int(tasks.bytes.max()))) as contents:
             for part, content in zip(parts, contents, strict=True):
                 yield from _split(content, map(len, part)) if len(part) > 1 else [content]
 
-    def _ready_pool(self, tasks: Plan) -> SharedMemoryPool | None:
-        """Between image files, Python runs for long enough that only a few threads can share it."""
-        if self._pool and not self._pool.is_ready():
-            self._pool = None
-        room = int(tasks.bytes.max()) * 2
-        count = min(self._workers.count, len(tasks), self._workers.memory() // (2 * room))
-        may_fork = sys.platform == "linux" and not multiprocessing.current_process().daemon
-        needs_them = (
-            count > MOST_THREADS_WITHOUT_POOL and not tasks.samples.reader.scales_with_threads
-        )
-        if not self._pool and needs_them and may_fork:
-            self._pool = SharedMemoryPool(count, room, partial(torch.set_num_threads, 1))
+    def _ready_pool(self, tasks: Plan, recipe: Recipe) -> SharedMemoryPool | None:
+        if not (self._pool and self._pool.is_ready()):
+            self._pool = None  # The remains of a broken pool go before the next one is forked.
+            workers, scales = self._workers, recipe.scales_with_threads(tasks.samples)
+            count = workers.worth_helpers(len(tasks), _room(tasks), scales)
+            self._pool = workers.fork_helpers(count, _room(tasks), [recipe.cache])
         return self._pool
+
+
+def _room(tasks: Plan) -> int:
+    """The shared memory of a helper. Later epochs may have larger batches."""
+    return int(tasks.bytes.max()) * 2
 
 
 def _batches_per_task(plan: Plan, assemble: Assembler) -> int:

@@ -1,18 +1,22 @@
 """From arrays and PIL images to normalized tensors."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
 from PIL import Image
 
+from colout_cli.api.colout import image_key
+from colout_cli.api.keywords import first_argument_also
 from colout_cli.ops.arrays import FULL_SCALE, Array
 from colout_cli.ops.normalize import Conversion
 
 PerChannel = float | Sequence[float] | torch.Tensor | Array
 
 
+@first_argument_also("pic")
 def to_tensor(image: Array | Image.Image) -> torch.Tensor:
     """Turn an image into a `C×H×W` tensor. 8- and 16-bit pixels become float32 in 0..1.
 
@@ -48,6 +52,7 @@ def _planes(image: Image.Image) -> Array:
     return np.frombuffer(bands, np.uint8).reshape(3, image.height, image.width)
 
 
+@first_argument_also("tensor")
 def normalize(
     x: torch.Tensor, mean: PerChannel, std: PerChannel, inplace: bool = False
 ) -> torch.Tensor:
@@ -86,23 +91,21 @@ def normalize(
 class ToTensor:
     """`to_tensor` as a transform. It has no arguments.
 
-    A `C×H×W` tensor, such as `open_dataset` gives, keeps its axes and is only scaled.
+    A `C×H×W` tensor, such as `open_dataset` gives, keeps its axes and is only scaled. Beside an
+    image, a mask becomes a tensor too, and keeps its class ids.
 
     Example:
         >>> open_dataset("sample_data", ToTensor())[0]["image"].dtype
         torch.float32
     """
 
-    def __call__(self, image: Array | Image.Image | torch.Tensor) -> torch.Tensor:
-        if isinstance(image, torch.Tensor):
-            white = FULL_SCALE.get(str(image.dtype).removeprefix("torch."))
-            return image.float() / white if white else image
-        return to_tensor(image)
+    def __call__(self, *inputs: Any) -> Any:
+        return _applied(inputs, _scaled, _as_target)
 
 
 @dataclass(eq=False)
 class Normalize:
-    """`normalize` as a transform.
+    """`normalize` as a transform. A mask beside the image stays as it is.
 
     Args:
         mean: One value, or one for each channel.
@@ -118,5 +121,36 @@ class Normalize:
     std: PerChannel
     inplace: bool = False
 
-    def __call__(self, x: torch.Tensor) -> torch.Tensor:
-        return normalize(x, self.mean, self.std, self.inplace)
+    def __call__(self, *inputs: Any) -> Any:
+        return _applied(inputs, lambda image: normalize(image, self.mean, self.std, self.inplace))
+
+
+def _applied(
+    inputs: tuple[Any, ...],
+    on_image: Callable[[Any], Any],
+    on_target: Callable[[Any], Any] = lambda target: target,
+) -> Any:
+    """Torchvision's v2 passes an image alone, or with its targets: loose, paired or in a dict."""
+    sample = inputs[0] if len(inputs) == 1 else inputs
+    if isinstance(sample, Mapping) and (name := image_key(sample)) is not None:
+        return {key: (on_image if key == name else on_target)(v) for key, v in sample.items()}
+    if isinstance(sample, tuple) and sample:
+        parts = [on_image(sample[0]), *map(on_target, sample[1:])]
+        return type(sample)(*parts) if hasattr(sample, "_fields") else tuple(parts)
+    return on_image(sample)
+
+
+def _scaled(image: Array | Image.Image | torch.Tensor) -> torch.Tensor:
+    if isinstance(image, torch.Tensor):
+        white = FULL_SCALE.get(str(image.dtype).removeprefix("torch."))
+        return image.float() / white if white else image
+    return to_tensor(image)
+
+
+def _as_target(target: Any) -> Any:
+    """A PIL image or an `H×W` array as a tensor of its stored numbers, such as palette indices."""
+    if isinstance(target, Image.Image):
+        values = np.array(target)
+        return torch.from_numpy(values if values.ndim == 2 else values.transpose(2, 0, 1).copy())
+    is_plane = isinstance(target, np.ndarray) and target.ndim == 2 and target.dtype.kind in "biuf"
+    return torch.from_numpy(target.copy()) if is_plane else target

@@ -12,10 +12,9 @@ from colout_cli.options.reading import ReadOptions
 from colout_cli.options.running import Display, RunOptions
 from colout_cli.options.settings import Format, Settings
 from colout_cli.version import __version__
-lazy from colout_cli.cli.progress import showing_progress
 lazy from colout_cli.cli.report_view import print_reports
 lazy from colout_cli.cli.summary_view import print_summary, print_warnings
-lazy from colout_cli.cli.terminal import console, plain, print_json
+lazy from colout_cli.cli.terminal import print_json
 lazy from colout_cli.jobs.augment import augment as run_augment
 lazy from colout_cli.jobs.augment import with_default_colout
 lazy from colout_cli.jobs.collate import collate as run_collate
@@ -26,6 +25,8 @@ lazy from colout_cli.jobs.preview import preview as run_preview
 lazy from colout_cli.jobs.summary import Summary
 lazy from colout_cli.reports.inspection import inspect as run_inspect
 lazy from colout_cli.reports.report import json_object
+lazy from colout_cli.runtime.console import console, plain
+lazy from colout_cli.runtime.meter import showing_progress
 lazy from colout_cli.runtime.start import start_workers
 
 SourcePath = Annotated[

@@ -9,12 +9,10 @@ from rich.table import Table
 from rich.text import Text
 
 from colout_cli.cli.terminal import (
-    console,
     facts_table,
     layout_rows,
     normalization_flags,
     number,
-    plain,
     print_trimmed,
     shape_text,
     sparkline,
@@ -23,6 +21,7 @@ from colout_cli.cli.tree_view import tree_footer, tree_lines
 from colout_cli.errors import counted, in_bytes, some
 from colout_cli.layout.words import is_train
 from colout_cli.reports.report import Dataset, Finding, Report, Spread
+from colout_cli.runtime.console import console, plain
 lazy from colout_cli.steps import steps_in_words
 
 MOST_CLASSES = 12

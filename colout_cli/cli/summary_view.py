@@ -5,16 +5,15 @@ from collections.abc import Iterator
 from rich.text import Text
 
 from colout_cli.cli.terminal import (
-    console,
     facts_table,
     layout_rows,
     normalization_flags,
-    plain,
     print_trimmed,
     shape_text,
 )
 from colout_cli.errors import counted, in_bytes, some
 from colout_cli.jobs.summary import Summary
+from colout_cli.runtime.console import console, plain
 from colout_cli.steps import steps_in_words
 
 MOST_SKIPPED = 10

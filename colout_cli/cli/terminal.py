@@ -1,4 +1,4 @@
-"""The two consoles, and what every rendering shares."""
+"""What every rendering shares."""
 
 import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -9,18 +9,10 @@ from rich.console import Console, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from colout_cli.errors import ColoutError, printable
+from colout_cli.errors import ColoutError
+from colout_cli.runtime.console import console, plain
 
 BARS = "▁▂▃▄▅▆▇█"
-
-
-def console(stderr: bool = False) -> Console:
-    """Markup is off, so that no name is ever taken for it."""
-    return Console(stderr=stderr, markup=False, highlight=False, emoji=False)
-
-
-def plain(value: object, style: str = "") -> Text:
-    return Text(printable(str(value)), style)
 
 
 def print_json(result: Any, dict_factory: Callable[[Any], dict[str, Any]] = dict) -> None:

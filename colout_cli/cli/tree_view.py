@@ -7,9 +7,10 @@ from typing import NamedTuple
 from rich.table import Table
 from rich.text import Text
 
-from colout_cli.cli.terminal import number, plain, shape_text, sparkline
+from colout_cli.cli.terminal import number, shape_text, sparkline
 from colout_cli.errors import counted, in_bytes
 from colout_cli.reports.report import Node, Report, TensorInfo
+from colout_cli.runtime.console import plain
 
 MOST_LINES = 48
 """About how many lines a tree gets before it folds."""

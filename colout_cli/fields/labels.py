@@ -62,12 +62,12 @@ class Labels(PlainField):
         return [type_of(column), xxhash.xxh3_128_hexdigest(np.ascontiguousarray(column).data)]
 
     def collate(self, samples: Samples, pieces: Pieces, placement: Placement) -> dict[str, Any]:
-        return {self.name: _handed_out(self.column(samples))}
+        return {self.name: handed_out(self.column(samples))}
 
     def item(self, value: Any, classes: Sequence[str]) -> dict[str, Any]:
         if type_of(value) == "class":
             return {self.item_name: int(value), "class_name": self.caption(value, classes)}
-        return {self.item_name: _handed_out(np.asarray(value))}
+        return {self.item_name: handed_out(np.asarray(value))}
 
     def from_cell(self, cell: str) -> str:
         return cell  # The layout gives the cells their meaning, once it has seen them all.
@@ -80,7 +80,7 @@ class Labels(PlainField):
         elif type_of(column) == "multi" and (column[is_present] != NO_LABEL).all():
             cells = [[classes[at] for at in row.nonzero()[0]] for row in column]
         else:  # Names could not say that one of several classes is unknown, and numbers can.
-            shortest = _handed_out(column).astype(str).astype(float)
+            shortest = handed_out(column).astype(str).astype(float)
             cells = np.where(np.isnan(shortest), None, shortest).tolist()  # type: ignore[call-overload]
         return [cell if has else None for cell, has in zip(cells, is_present, strict=True)]
 
@@ -151,7 +151,7 @@ def in_columns(values: Array, own: Sequence[str], wanted: Sequence[str]) -> Arra
     return result
 
 
-def _handed_out(labels: Array) -> Array:
+def handed_out(labels: Array) -> Array:
     """It is a copy, since the user may change it in place."""
     if type_of(labels) == "multi":
         return np.where(labels == NO_LABEL, np.float32(np.nan), labels).astype(np.float32)

@@ -17,6 +17,7 @@ from colout_cli.ops.arrays import Array, Size
 from colout_cli.ops.normalize import cast
 from colout_cli.ops.pad import blank, window
 from colout_cli.options.batching import Batching
+from colout_cli.runtime.batch_memory import BatchMemory
 
 SMALL_SLOT = 1 << 16
 """Up to so many bytes, a sample is written with its padding, as that leaves few holes anyway."""
@@ -25,6 +26,9 @@ SMALL_SLOT = 1 << 16
 class Planes(Protocol):
     def put(self, positions: Array, parts: Array) -> None:
         """Put in `parts` of one size. Threads can do so at once, for different positions."""
+
+    def place(self, positions: Array) -> Array | None:
+        """Where they lie in memory, if that is one piece that can be filled instead of a `put`."""
 
     def finish(self, kept: Array | None = None) -> Any:
         """The entry of the batch, with only the `kept` positions. Unequal sizes give a list."""
@@ -39,6 +43,7 @@ class Placement(NamedTuple):
     offsets: Array
     batching: Batching
     file: PtWriter | None = None
+    memory: BatchMemory | None = None
 
     def only(self, kept: Array) -> Placement:
         return self._replace(sizes=self.sizes[kept], offsets=self.offsets[kept])
@@ -60,11 +65,21 @@ class _InMemory:
     def __init__(self, placement: Placement, filler: Array, bands: tuple[int, ...]) -> None:
         assert placement.size is not None
         self._placement = placement
-        self._whole = blank((len(placement.sizes), *bands, *placement.size), filler.dtype, filler)
+        shape = (len(placement.sizes), *bands, *placement.size)
+        if placement.memory and (placement.sizes == placement.size).all():
+            self._whole = placement.memory.empty(shape, filler.dtype)  # All of it gets filled.
+        else:
+            self._whole = blank(shape, filler.dtype, filler)
 
     def put(self, positions: Array, parts: Array) -> None:
         which = positions if len(positions) > 1 else slice(positions[0], positions[0] + 1)
         self._whole[which, ..., *self._placement.window(positions[0])] = parts
+
+    def place(self, positions: Array) -> Array | None:
+        at = int(positions[0])
+        if len(positions) > 1 or tuple(self._placement.sizes[at].tolist()) != self._placement.size:
+            return None
+        return self._whole[at : at + 1]
 
     def finish(self, kept: Array | None = None) -> Array:
         return self._whole if kept is None else self._whole[kept]
@@ -96,6 +111,9 @@ class _InFile:
         else:
             for at, part in zip(positions.tolist(), parts, strict=True):
                 self._put_rows(at, part, size)
+
+    def place(self, positions: Array) -> None:
+        return None
 
     def finish(self, kept: Array | None = None) -> Reserved | list[Reserved]:
         """Leaving samples out moves the others up, so nothing else may be reserved until then."""

@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 import xxhash
 
 from colout_cli.errors import DataError
-from colout_cli.fields import FIELDS
+from colout_cli.fields import FIELDS, geometric_fields_of
 from colout_cli.formats.record import StoredFingerprint, as_plain
+from colout_cli.formats.storage import Storage
 from colout_cli.options.batching import PADDING_OPTIONS, Batching
 from colout_cli.options.reading import ReadOptions
 from colout_cli.options.settings import Settings
@@ -74,7 +75,7 @@ class Fingerprint(NamedTuple):
             "no_colout": None,
             "like": settings.like and _inherited(recipe),
         }
-        chosen |= {**_how_read(reading), **options.given}
+        chosen |= {**how_read(reading), **options.given}
         given = {
             k: value for k, value in chosen.items() if value is not None and value is not False
         }
@@ -83,7 +84,7 @@ class Fingerprint(NamedTuple):
         inputs = [source.classes, as_plain(source.record), stamps.hex(), samples.keys.tolist()]
         inputs += [part for each in FIELDS for part in each.for_fingerprint(samples)]
         inputs.append(samples.readable.tolist())
-        stored = StoredFingerprint(as_plain(given), _digest(inputs), content_digest(samples))
+        stored = StoredFingerprint(as_plain(given), digest(inputs), content_digest(samples))
         return cls(stored, options.defaults, samples, recipe.most_bands(samples))
 
     def difference(self, old: StoredFingerprint) -> str:
@@ -131,7 +132,26 @@ class Fingerprint(NamedTuple):
         return {k: value for k, value in options.items() if value not in (None, defaults.get(k))}
 
 
-def _how_read(reading: ReadOptions) -> dict[str, Any]:
+def pixel_digest(source: Source) -> str:
+    """A stricter digest of the inputs, for a cache. It leaves out labels and texts.
+
+    It also counts when each file was last touched, which no program can set back.
+    """
+    samples, reader = source.samples.only_readable(), source.reader
+    parts: list[Any] = [source.stamps.hex(), content_digest(samples), reader.decoding_choices()]
+    parts += [source.samples.keys.tolist(), source.samples.sizes.tolist()]
+    parts += [each.for_fingerprint(samples) for each in geometric_fields_of(samples)]
+    parts.append([_last_touched(reader.storage, path) for path in reader.paths(samples)])
+    return digest(parts)
+
+
+def _last_touched(storage: Storage, path: str) -> int | None:
+    with suppress(OSError):
+        return storage.stamp(path).changed
+    return None
+
+
+def how_read(reading: ReadOptions) -> dict[str, Any]:
     """The reading options, without the limit and without those whose effect counts as an input."""
     given = asdict(reading) | dict.fromkeys(_NOT_SETTINGS)
     return {name: value for name, value in given.items() if not isinstance(value, Path)}
@@ -141,15 +161,15 @@ def _inherited(recipe: Recipe) -> str:
     """`--like` counts by the steps that it led to, and not by the path that was given."""
     # Fingerprints of version 0.1.0 have the truncation only among their options.
     entries = [step.entry() for step in recipe.steps if not isinstance(step, Truncate)]
-    return _digest([entries, recipe.bands, recipe.dtype])
+    return digest([entries, recipe.bands, recipe.dtype])
 
 
 def _shown(value: object) -> str:
     return "not set" if value is None else "set" if value is True else str(value)
 
 
-def _digest(parts: list[Any]) -> str:
-    digest = xxhash.xxh3_128()
+def digest(parts: list[Any]) -> str:
+    hasher = xxhash.xxh3_128()
     for part in parts:
-        digest.update(json.dumps(part).encode())
-    return digest.hexdigest()
+        hasher.update(json.dumps(part).encode())
+    return hasher.hexdigest()

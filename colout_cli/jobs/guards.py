@@ -15,6 +15,7 @@ from colout_cli.runtime.machine import free_disk
 from colout_cli.sources.source import Source
 
 ELSEWHERE = "Choose another -o, or move it away yourself."
+WRITE_LESS = "Make room, choose another -o, or write less with --resize, --dtype or --order bucket."
 
 
 def check_apart(output: Path, *inputs: Path | None) -> None:
@@ -48,11 +49,11 @@ def _holds_input(output: Path, name: object) -> UsageError:
     )
 
 
-def check_disk(output: Path, needed: float) -> None:
+def check_disk(output: Path, needed: float, fix: str = WRITE_LESS) -> None:
     if needed > (free := free_disk(output)):
         raise ColoutError(
             f"{output} needs about {in_bytes(needed)}, and its disk has {in_bytes(free)} free.",
-            "Make room, choose another -o, or write less with --resize, --dtype or --order bucket.",
+            fix,
         )
 
 

@@ -23,6 +23,7 @@ from colout_cli.layout.splits import NO_SPLIT, is_for_training
 from colout_cli.pipeline.plan import with_copies
 from colout_cli.pipeline.recipe import Recipe
 from colout_cli.pipeline.record import record_for
+from colout_cli.pipeline.resolve import notes_on_train_only
 from colout_cli.samples.table import distinct
 from colout_cli.steps.channels import Channels
 
@@ -55,7 +56,6 @@ class ImageProduct(Product):
         # Compression cannot be known beforehand, so this goes by the source's own.
         pixels, before = (s.prod(axis=1, dtype=float).sum() for s in (sizes, source.samples.sizes))
         has_other_splits = any(own is not recipe for _, own in self.recipes)
-        train_only = recipe.random_steps if has_other_splits else []
         self.planned = Planned(
             "images",
             recipe,
@@ -63,7 +63,7 @@ class ImageProduct(Product):
             sizes,
             files=len(self.files),
             bytes=int(source.file_bytes * (pixels / before)),
-            notes=[f"Only the train split gets {step.in_words()}" for step in train_only],
+            notes=notes_on_train_only(recipe.steps) if has_other_splits else [],
         )
 
     def destination(self) -> Destination:

@@ -54,8 +54,8 @@ class Job(NamedTuple):
         self, uniform: bool | None, batching: Batching | None = None
     ) -> tuple[Job, Recipe]:
         """The job with its source as the options have it read, and its recipe. See `resolve`."""
-        limit = self.reading.max_image_pixels
-        source, recipe = resolve(self.source, self.settings, batching or Batching(), limit, uniform)
+        batching = batching or Batching()
+        source, recipe = resolve(self.source, self.settings, batching, self.reading, uniform)
         return self._replace(source=source), replace(recipe, device=self.device)
 
     def fingerprint(self, recipe: Recipe, options: OutputOptions) -> Fingerprint:

@@ -12,6 +12,7 @@ from colout_cli.ops.arrays import Array
 from colout_cli.options.reading import LabelType
 from colout_cli.pipeline.recipe import Recipe
 from colout_cli.samples.table import Samples
+from colout_cli.steps.colout import ColOut
 
 Status = Literal["written", "up to date", "dry run"]
 
@@ -129,6 +130,7 @@ def _notes_on_steps(planned: Planned) -> list[str]:
     recipe, notes = planned.recipe, []
     if recipe.channels not in (None, "rgba") and (count := int(planned.samples.alpha.sum())):
         notes.append(f"{counted(count, 'image')} with alpha composited on white")
-    if not recipe.random_steps and (recipe.copies > 1 or planned.shares_draws):
+    has_colout = any(isinstance(step, ColOut) for step in recipe.steps)
+    if (recipe.copies > 1 and not recipe.random_steps) or (planned.shares_draws and not has_colout):
         notes.append("No ColOut ran, so no samples or copies were cut: give --p-row")
     return notes

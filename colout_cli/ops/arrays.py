@@ -17,6 +17,8 @@ SMALL_IMAGE = 64 * 64
 MOST_USUAL_BANDS = 16
 """Multispectral cameras and satellites have up to about so many."""
 
+_RGB_SHIFTS = np.array([0, 8, 16], np.uint32).reshape(3, 1, 1)
+
 
 def full_scale(pixels: Array) -> int:
     """The value that stands for 1.0."""
@@ -40,18 +42,29 @@ def has_bands_last(shape: tuple[int, ...]) -> bool:
 
 
 def rgbx_behind(image: Array) -> Array | None:
-    """If a `3×H×W` image is a view of RGBX pixels, the `H×W×4` array behind it.
+    """If a `3×H×W` image is a view of RGBX pixels, or of a part of them, those `H×W×4` pixels.
 
     JPEGs are decoded that way because whole 4-byte pixels move several times as fast as 3 bytes.
     """
-    bands, height, width = image.shape
-    if image.strides == (1, 4 * width, 4) and bands == 3:
-        base = image.base
-        if isinstance(base, np.ndarray) and base.nbytes == height * width * 4:
-            memory = base.ravel("K")  # After a resize, the base has its channels first.
-            if memory.ctypes.data == image.ctypes.data:
-                return memory.view(image.dtype).reshape(height, width, 4)
-    return None
+    (bands, height, width), (band_step, row_step, column_step) = image.shape, image.strides
+    base = image.base
+    if bands != 3 or band_step != 1 or abs(column_step) != 4 or image.dtype != np.uint8:
+        return None
+    if not isinstance(base, np.ndarray) or base.nbytes % 4 or not _is_one_piece(base):
+        return None
+    start = image.ctypes.data - base.ctypes.data
+    if start % 4 or row_step % 4:
+        return None
+    return np.ndarray(
+        (height, width, 4), image.dtype, base.ravel("K"), start, (row_step, column_step, 1)
+    )
+
+
+def _is_one_piece(array: Array) -> bool:
+    """Whether it has no gaps in memory. After a resize, its channels come first only in name."""
+    return array.flags.c_contiguous or (
+        array.ndim == 4 and array.transpose(0, 2, 3, 1).flags.c_contiguous
+    )
 
 
 def as_rgbx_view(image: Array) -> Array:
@@ -60,6 +73,17 @@ def as_rgbx_view(image: Array) -> Array:
         return image
     pixels = np.full((*image.shape[1:], 4), 255, np.uint8)
     return interleave_into(pixels, image).transpose(2, 0, 1)[:3]
+
+
+def planar(image: Array) -> Array:
+    """`…×C×H×W` pixels whose rows are quick to read. Only a view of RGBX pixels is copied."""
+    is_one = image.ndim == 3 or (image.ndim == 4 and len(image) == 1)
+    if not is_one or (pixels := rgbx_behind(image[0] if image.ndim == 4 else image)) is None:
+        return image
+    # Shifting whole pixels is several times as fast as picking every fourth byte.
+    words = pixels.view("<u4")[..., 0]
+    words = words.copy() if words.strides[1] < 0 else words  # A mirrored row would be slow.
+    return np.right_shift(words, _RGB_SHIFTS, out=np.empty(image.shape, np.uint8), casting="unsafe")
 
 
 def interleaved(image: Array) -> Array:

@@ -39,6 +39,8 @@ def cut(images: Array, rows: Array, columns: Array) -> Array:
 
 def cut_image(image: Array, rows: Array, columns: Array) -> Array:
     """Keep the given lines of a `C×H×W` image, in whichever layout it has."""
+    if (down := _as_slice(rows)) and (across := _as_slice(columns)):
+        return image[:, down, across]  # A crop or a flip takes no copy.
     bands = len(image)
     if bands == 1 or image.strides[0] != image.itemsize:
         return cut_planes(image, rows, columns)
@@ -46,6 +48,14 @@ def cut_image(image: Array, rows: Array, columns: Array) -> Array:
     if pixels is None:
         pixels = image.transpose(1, 2, 0)
     return pixels.take(rows, 0).take(columns, 1, mode="wrap").transpose(2, 0, 1)[:bands]
+
+
+def _as_slice(lines: Array) -> slice | None:
+    """Lines that rise or fall, as a slice, if none is missing between them."""
+    first, last = int(lines[0]), int(lines[-1])
+    if abs(last - first) != len(lines) - 1:
+        return None
+    return slice(first, last + 1) if first <= last else slice(first, last - 1 if last else None, -1)
 
 
 def cut_planes(planes: Array, rows: Array, columns: Array) -> Array:

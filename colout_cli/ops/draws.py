@@ -26,9 +26,9 @@ class Draws(NamedTuple):
             [digest(key.encode("utf-8", "surrogatepass"), salt) for key in keys], np.uint64
         )
 
-    def per_sample(self, purpose: str, keys: Iterable[str], copies: Array) -> Array:
-        """A stream for each sample. The first copy of a sample has the sample's own stream."""
-        return _mix(self.hashes(purpose, keys) + copies.clip(0).astype(np.uint64) * _STEP)
+    def per_sample(self, purpose: str, keys: Iterable[str], variants: Array) -> Array:
+        """A stream for each sample, which is another for each of its numbered variants."""
+        return _mix(self.hashes(purpose, keys) + variants.astype(np.uint64) * _STEP)
 
     def per_batch(self, keys: Iterable[str]) -> Array:
         """One stream for all the keys together, whatever their order."""
@@ -38,6 +38,11 @@ class Draws(NamedTuple):
 def random_numbers(streams: Array, count: int) -> Array:
     """The first `count` numbers of each stream, as uint64. Those of one stream all differ."""
     return _mix(streams[:, None] + np.arange(1, count + 1, dtype=np.uint64) * _STEP)
+
+
+def random_fractions(streams: Array, count: int) -> Array:
+    """Like `random_numbers`, as floats from 0 up to, but without, 1."""
+    return np.asarray((random_numbers(streams, count) >> np.uint64(11)) * 2.0**-53)
 
 
 def _mix(x: Array) -> Array:

@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from colout_cli.ops.arrays import Array, Size
-from colout_cli.ops.resize import resize, resize_masks
+from colout_cli.ops.resize import resize, resize_nearest
+from colout_cli.options.values import Interpolation
 
 _FLOAT32_LIMIT = 3.4e38
 """The usual no-data value of floats. Writers round it in different ways."""
@@ -49,13 +50,17 @@ class Gaps(NamedTuple):
         where[:, : count - alpha] = colours.any(axis=1, keepdims=True) if is_mixed else colours
         return Gaps(where, self.values, alpha)
 
-    def resize(self, images: Array, size: Size) -> Array:
-        """Resize the images so that only values that are present are averaged."""
+    def resize(self, images: Array, size: Size, interpolation: Interpolation) -> Array:
+        """Resize the images so that only values that are present are averaged.
+
+        Beside gaps, bicubic weights could add up to nearly 0, so such images get bilinear ones.
+        """
+        if interpolation == "nearest":
+            return resize_nearest(images, size)
         if not self.where.any():
-            resized = resize(images, size)
+            resized = resize(images, size, interpolation)
             return self._replace(where=np.zeros(resized.shape, bool)).filled(resized)
-        planes = self.where.reshape(-1, *images.shape[2:]).view(np.uint8)
-        where = resize_masks(planes, size).view(bool).reshape(*images.shape[:2], *size)
+        where = resize_nearest(self.where.view(np.uint8), size).view(bool)
         work = np.result_type(images.dtype, np.float32)
         sums = resize(self.zeroed(images).astype(work), size)
         means = sums / np.where(where, 1, resize((~self.where).astype(work), size))

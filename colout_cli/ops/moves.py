@@ -1,12 +1,14 @@
 """The ways in which a step can move pixels. Images, masks and coordinates all follow one move."""
 
-from typing import NamedTuple, Protocol
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from colout_cli.ops.arrays import Array, Size
 from colout_cli.ops.colout import cut
-from colout_cli.ops.resize import resize, resize_masks
+from colout_cli.ops.resize import resize, resize_nearest
+from colout_cli.options.values import Interpolation
 
 
 class Move(Protocol):
@@ -25,19 +27,34 @@ class Move(Protocol):
 
 
 class Resample(NamedTuple):
-    """Stretches images from one size to another."""
+    """Stretches images, or a part of each, to another size."""
 
     before: Size
     size: Size
+    interpolation: Interpolation = "bilinear"
+    parts: Sequence[Window] = ()
+    """For each image, the part that is stretched. By default, that is all of it."""
 
     def images(self, images: Array) -> Array:
-        return resize(images, self.size)
+        return self.by_part(lambda part: resize(images[part], self.size, self.interpolation))
 
     def masks(self, masks: Array) -> Array:
-        return resize_masks(masks, self.size)
+        return self.by_part(lambda part: resize_nearest(masks[part], self.size))
 
     def points(self, index: int, points: Array) -> Array:
-        return np.asarray(points * np.divide(self.size, self.before))
+        part = self.parts[index] if self.parts else None
+        inside = part.points(index, points) if part else points
+        return np.asarray(inside * np.divide(self.size, part.size if part else self.before))
+
+    def by_part(self, resized: Callable[[tuple[Any, ...]], Array]) -> Array:
+        """Call `resized` with each part's index in an `N×…×H×W` array, and join the results."""
+        if not self.parts:
+            return resized((slice(None),))
+        results = [
+            resized((slice(at, at + 1), ..., part.rows, part.columns))
+            for at, part in enumerate(self.parts)
+        ]
+        return results[0] if len(results) == 1 else np.concatenate(results)
 
 
 class Window(NamedTuple):
@@ -78,6 +95,11 @@ class Lines(NamedTuple):
         count, _, height, width = images.shape
         return cls(*(np.broadcast_to(np.arange(n), (count, n)) for n in (height, width)))
 
+    @classmethod
+    def windows(cls, corners: Array, size: Size) -> Lines:
+        """A rectangle of `size` for each image, given the `N×2` tops and lefts."""
+        return cls(corners[:, :1] + np.arange(size[0]), corners[:, 1:] + np.arange(size[1]))
+
     @property
     def size(self) -> Size:
         return self.rows.shape[1], self.columns.shape[1]
@@ -86,7 +108,7 @@ class Lines(NamedTuple):
         """Whether it leaves these images as they are."""
         if self.size != images.shape[2:]:
             return False
-        return not (self.rows[:, 0].any() or self.columns[:, 0].any())  # None is mirrored.
+        return not any(self.rows[:, 0].tolist() + self.columns[:, 0].tolist())  # None is mirrored.
 
     def then(self, move: Lines | Window) -> Lines:
         """One move that does this one and then the other, so that pixels are copied only once."""

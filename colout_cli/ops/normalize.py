@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from colout_cli.ops.arrays import FULL_SCALE, Array, is_float, item_size
+from colout_cli.ops.arrays import FULL_SCALE, Array, is_float, item_size, planar
 
 _HALVES = ("float16", "bfloat16")
 _BFLOAT16_NAN = 0x7FC0
@@ -48,11 +48,21 @@ class Conversion:
         with np.errstate(over="ignore"):  # `overflows` reports this.
             return scaled.astype(self.work_dtype).reshape(-1, 1, 1)
 
+    def into(self, result: Array, images: Array) -> None:
+        """Convert one block straight into its place, which saves a pass through memory."""
+        if not self.computes or self.target != self.work_dtype:
+            result[...] = self(planar(images))
+            return
+        result[...] = planar(images)
+        if self.mean is not None:
+            result -= self.shift
+        result /= self.divisor
+
     def __call__(self, images: Array) -> Array:
         """The converted `…×C×H×W` pixels; bfloat16, which numpy lacks, comes as int16 bits."""
         if self.target in _HALVES and self.source in FULL_SCALE:
             return self._looked_up(images)
-        return self._computed(images)
+        return self._computed(planar(images) if self.computes else images)
 
     def _looked_up(self, images: Array) -> Array:
         """Numpy casts to half precision slowly, so each possible value is converted only once."""

@@ -152,7 +152,7 @@ class ChannelTallies:
         if scale not in self._counts:
             self._counts[scale] = np.zeros((len(self._tallies), scale + 1), np.int64)
         if gaps is None and len(images) == 1 and (pixels := rgbx_behind(images[0])) is not None:
-            self._counts[scale] += _count_bytes(pixels)[:3]
+            self._counts[scale] += _count_bytes(np.ascontiguousarray(pixels))[:3]
         else:
             for counts, values in zip(self._counts[scale], bands, strict=True):
                 counts += count_levels(values)

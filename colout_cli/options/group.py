@@ -13,6 +13,7 @@ Parser = Callable[[str, Any], Any]
 
 # These are the titles of the panels in `--help`.
 COLOUT = "ColOut"
+RANDOM = "Random crops and flips"
 PIXELS = "Size and channels"
 VALUES = "Values"
 BATCHES = "Batches"

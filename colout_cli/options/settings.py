@@ -7,10 +7,11 @@ from typing import Annotated, Any, Literal
 
 from colout_cli.errors import UsageError
 from colout_cli.options import values
-from colout_cli.options.group import COLOUT, PIXELS, VALUES, Flag, OptionGroup
+from colout_cli.options.group import COLOUT, PIXELS, RANDOM, VALUES, Flag, OptionGroup
+from colout_cli.options.values import Interpolation
 
 ChannelChoice = Literal["auto", "gray", "rgb", "rgba"]
-Preset = Literal["imagenet", "mnist", "auto"]
+Preset = Literal["imagenet", "clip", "mnist", "auto"]
 DtypeName = Literal["uint8", "uint16", "float32", "float16", "bfloat16"]
 Format = Literal["png", "jpeg", "tiff", "pt"]
 
@@ -36,11 +37,23 @@ class Settings(OptionGroup):
     p_col: Annotated[
         float | None, Flag(COLOUT, "Share of columns to drop, likewise.", "P", values.share)
     ] = None
-    seed: Annotated[int, Flag(COLOUT, "With a sample's key, it fixes what is dropped.", "N")] = 0
+    seed: Annotated[int, Flag(COLOUT, "With a sample's key, it fixes every draw.", "N")] = 0
     copies: Annotated[
         int, Flag(COLOUT, "Differently cut copies of each sample.", "N", values.count)
     ] = 1
     no_colout: Annotated[bool, Flag(COLOUT, "Drop nothing.")] = False
+    random_resized_crop: Annotated[
+        str | None,
+        Flag(RANDOM, "Take a random part, and resize it to this.", "HxW", values.whole_size),
+    ] = None
+    crop_scale: Annotated[
+        list[float] | None,
+        Flag(RANDOM, "That part's share of the area. Default: 0.08,1.", "A,B", values.share_range),
+    ] = None
+    random_crop: Annotated[
+        str | None, Flag(RANDOM, "Crop at a random place.", "HxW", values.whole_size)
+    ] = None
+    flip: Annotated[bool, Flag(RANDOM, "Mirror half of the images, left to right.")] = False
     resize: Annotated[
         str | None,
         Flag(
@@ -52,6 +65,13 @@ class Settings(OptionGroup):
     ] = None
     max_side: Annotated[
         int | None, Flag(PIXELS, "Shrink images whose longer side exceeds N.", "N", values.count)
+    ] = None
+    fit: Annotated[
+        int | None,
+        Flag(PIXELS, "Shrink or enlarge until the longer side is N.", "N", values.count),
+    ] = None
+    interpolation: Annotated[
+        Interpolation | None, Flag(PIXELS, "How images are resized. Default: bilinear.")
     ] = None
     crop: Annotated[
         str | None, Flag(PIXELS, "Centre crop, after resizing.", "HxW", values.whole_size)
@@ -65,7 +85,7 @@ class Settings(OptionGroup):
         Path | None,
         Flag(
             PIXELS,
-            "Reuse an earlier output's classes, size, channels and values, without its ColOut.",
+            "Reuse an earlier output's classes, size, channels and values, but nothing random.",
             "OUTPUT",
         ),
     ] = None
@@ -94,6 +114,11 @@ class Settings(OptionGroup):
         super().__post_init__()
         self._complete_shares()
         self._check_normalization()
+        if self.crop_scale and not self.random_resized_crop:
+            raise UsageError("--crop-scale needs --random-resized-crop, the size to resize to.")
+        if self.fit and (self.resize or self.max_side):
+            other = "--resize" if self.resize else "--max-side"
+            raise UsageError(f"--fit and {other} both set the size.", "Give one of them.")
 
     def _complete_shares(self) -> None:
         """If one share is given, the other gets its default."""

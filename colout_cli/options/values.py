@@ -15,6 +15,8 @@ from colout_cli.errors import UsageError
 Side = Literal["end", "start", "center"]
 """Where padding is added, or where an image is cut. With `center`, both ends share it."""
 
+Interpolation = Literal["bilinear", "bicubic", "nearest"]
+
 LARGEST_COUNT = 1 << 31
 _LENGTH = r"([1-9]\d{0,8})"
 _SIZE = re.compile(rf"{_LENGTH}|{_LENGTH}?[xX×]{_LENGTH}?")
@@ -105,6 +107,17 @@ def share(name: str, value: Any) -> float:
     if not 0 <= (result := number(name, value)) <= 1:
         raise UsageError(f"{flag(name)} must be from 0 to 1, got {result}.")
     return result
+
+
+def share_range(name: str, value: Any) -> list[float]:
+    """The least and the most of a share that is never 0."""
+    ends = number_list(name, value)
+    if len(ends) != 2 or not 0 < ends[0] <= ends[1] <= 1:
+        raise UsageError(
+            f"{flag(name)} must be two shares above 0 and up to 1, the smaller first, got {value}.",
+            "Write it like 0.08,1.",
+        )
+    return ends
 
 
 def switch(name: str, value: Any) -> bool:

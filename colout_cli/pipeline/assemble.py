@@ -17,8 +17,9 @@ from colout_cli.formats.tensors.pt_writer import PtWriter
 from colout_cli.options.batching import Batching
 from colout_cli.pipeline.canvas import Canvas
 from colout_cli.pipeline.plan import Batch
-from colout_cli.pipeline.process import prepare_samples, random_streams
+from colout_cli.pipeline.process import draw_for, prepare_samples
 from colout_cli.pipeline.recipe import Recipe
+from colout_cli.runtime.batch_memory import BatchMemory
 from colout_cli.runtime.workers import Workers
 from colout_cli.samples.table import Samples, runs
 
@@ -41,9 +42,9 @@ class Assembler:
     def of(cls, recipe: Recipe, batching: Batching, record: Record, skip_bad: bool) -> Assembler:
         return cls(recipe, batching, as_plain(record), skip_bad)
 
-    def in_memory(self, batch: Batch) -> Canvas:
+    def in_memory(self, batch: Batch, memory: BatchMemory) -> Canvas:
         """The part of the work that needs no torch, and that another process can do."""
-        return self._filled(Canvas(batch, self.recipe, self.batching), batch, None)
+        return self._filled(Canvas(batch, self.recipe, self.batching, memory=memory), batch, None)
 
     def write(
         self, batch: Batch, path: Path, threads: Workers | None
@@ -65,12 +66,12 @@ class Assembler:
     def _filled(self, canvas: Canvas, batch: Batch, threads: Workers | None) -> Canvas:
         recipe = self.recipe
         skipped = canvas.skipped if self.skip_bad else None
-        streams = random_streams(recipe, batch.samples)
+        drawn = draw_for(recipe, batch.samples)
 
         def fill_run(run: range) -> None:
             samples = batch.samples[run.start : run.stop] if threads else batch.samples
-            own_streams = {name: each[run.start : run.stop] for name, each in streams.items()}
-            for prepared in prepare_samples(samples, recipe, skipped, own_streams):
+            own_drawn = {name: each[run.start : run.stop] for name, each in drawn.items()}
+            for prepared in prepare_samples(samples, recipe, skipped, own_drawn):
                 canvas.put(prepared.block.positions + run.start, prepared)
 
         everything = range(len(batch))

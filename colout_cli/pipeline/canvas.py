@@ -16,6 +16,7 @@ from colout_cli.options.batching import Batching
 from colout_cli.pipeline.plan import Batch
 from colout_cli.pipeline.process import Prepared
 from colout_cli.pipeline.recipe import Recipe
+from colout_cli.runtime.batch_memory import BatchMemory
 lazy from colout_cli.pipeline.device import DeviceBatch
 
 
@@ -29,13 +30,14 @@ class Canvas:
         batching: Batching,
         file: PtWriter | None = None,
         new_spool: Callable[[], IO[bytes]] | None = None,
+        memory: BatchMemory | None = None,
     ) -> None:
         """`new_spool` opens a temporary file, for the values of a field that follows geometry."""
         self.recipe = recipe
         offsets = part_before(
             np.subtract(batch.size or batch.sizes, batch.sizes), batching.padding_side
         )
-        self.placement = Placement(batch.size, batch.sizes, offsets, batching, file)
+        self.placement = Placement(batch.size, batch.sizes, offsets, batching, file, memory)
         self.skipped: list[Unreadable] = []
         self._filled = np.zeros(len(batch), bool)
         self._followers = geometric_fields_of(batch.samples)
@@ -55,6 +57,8 @@ class Canvas:
         if self._on_device:
             offset = self.placement.offsets[positions[0]]
             self._on_device.put(positions, prepared.block.images, prepared.lines, offset)
+        elif self._planes and (place := self._planes.place(positions)) is not None:
+            self.recipe.conversion.into(place, prepared.images())
         elif self._planes:
             self._planes.put(positions, prepared.converted(self.recipe))
         for field in self._followers:

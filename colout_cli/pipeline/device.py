@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from colout_cli.errors import ColoutError, UsageError, is_out_of_memory
-from colout_cli.ops.arrays import Array, Size
+from colout_cli.ops.arrays import Array, Size, planar
 from colout_cli.ops.moves import Lines
 from colout_cli.ops.normalize import Conversion
 from colout_cli.ops.tensors import as_bits, from_numpy, gather_lines
@@ -58,7 +58,7 @@ class DeviceBatch:
 
     def put(self, positions: Array, images: Array, lines: Lines | None, offset: Array) -> None:
         rows, columns = lines or Lines.all_of(images)
-        self.pixels[positions, :, : images.shape[2], : images.shape[3]] = images
+        self.pixels[positions, :, : images.shape[2], : images.shape[3]] = planar(images)
         self.rows[positions, offset[0] : offset[0] + rows.shape[1]] = rows
         self.columns[positions, offset[1] : offset[1] + columns.shape[1]] = columns
 

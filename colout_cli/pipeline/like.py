@@ -1,6 +1,7 @@
 """`--like`: treating a source as an earlier output, the reference, was treated."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 
@@ -12,11 +13,13 @@ from colout_cli.formats.record import Record, record_in
 from colout_cli.formats.tensors import load_tensors
 from colout_cli.ops.arrays import Array
 from colout_cli.options.settings import Settings
+from colout_cli.options.values import Interpolation
 from colout_cli.pipeline.recipe import sizes_after
 from colout_cli.samples.table import Samples
 from colout_cli.sources.relabelling import labelled_like
 from colout_cli.sources.source import Source
 from colout_cli.steps import STEPS, step_from_entry
+from colout_cli.steps.resize import Resampling
 from colout_cli.steps.step import GeometricStep, History, Step, UnknownStep
 
 
@@ -31,6 +34,11 @@ def made_like(
     # A random step of the user's own takes the place of the same step in the reference.
     replaced = {type(step) for step in own if step.for_validation() != (step,)}
     reference, samples = _history(path, record, replaced), source.samples.only_readable()
+    if settings.interpolation:
+        repeated = _interpolated(reference.validation_steps, settings.interpolation)
+        reference = reference._replace(validation_steps=tuple(repeated))
+    elif resamplings := [s for s in _history(path, record).geometry if isinstance(s, Resampling)]:
+        own = _interpolated(own, resamplings[-1].interpolation)
     results: list[tuple[list[Step], str]] = []
     for past, positions in _parts(source, samples):
         steps = _steps_needed(own, settings, reference, past, samples.sizes[positions])
@@ -43,6 +51,13 @@ def made_like(
             "Give each part as a source of its own, or start from the original images.",
         )
     return labelled_like(source, path, record), steps
+
+
+def _interpolated(steps: Iterable[Step], interpolation: Interpolation) -> list[Step]:
+    return [
+        replace(step, interpolation=interpolation) if isinstance(step, Resampling) else step
+        for step in steps
+    ]
 
 
 def _steps_needed(

@@ -11,6 +11,7 @@ from colout_cli.runtime.workers import Workers
 from colout_cli.samples.table import Samples
 from colout_cli.steps.normalize import Normalize
 from colout_cli.steps.step import ConversionStep
+from colout_cli.steps.truncate import Truncate
 
 _UNMEASURED = Normalize(None, None)
 
@@ -21,7 +22,9 @@ def measured(recipe: Recipe, samples: Samples, workers: Workers, skip_bad: bool)
         return recipe
     samples = samples.only_readable()
     total = ChannelTallies(recipe.bands or 1)
-    steps = (s for s in recipe.for_validation().steps if not isinstance(s, ConversionStep))
+    steps = (
+        s for s in recipe.for_validation().steps if not isinstance(s, ConversionStep | Truncate)
+    )
     preparing = replace(recipe, steps=tuple(steps))
     workers.progress.start("Measuring", len(samples))
     # Tasks and the order of merging are the same for any number of workers, so the result is too.

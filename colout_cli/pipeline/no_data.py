@@ -1,5 +1,7 @@
 """Taking a block through the steps so that its missing pixels, and only they, stay marked."""
 
+from typing import Any
+
 import numpy as np
 
 from colout_cli.ops.arrays import Array, full_scale
@@ -23,9 +25,14 @@ def after_pixel_step(block: Block, step: PixelStep) -> Block:
 
 
 def moved_images(block: Block, move: Move) -> Array:
-    if isinstance(move, Resample) and (gaps := block.gaps()):
-        return gaps.resize(block.images, move.size)
-    return move.images(block.images)
+    if not isinstance(move, Resample) or (gaps := block.gaps()) is None:
+        return move.images(block.images)
+
+    def resized(part: tuple[Any, ...]) -> Array:
+        own = gaps._replace(where=gaps.where[part], values=gaps.values[part[0]])
+        return own.resize(block.images[part], move.size, move.interpolation)
+
+    return move.by_part(resized)
 
 
 def within_range(block: Block, conversion: Conversion) -> Block:

@@ -96,10 +96,9 @@ def with_copies(samples: Samples, copies: int, wanted: Array | None = None) -> S
     if len(samples) * copies * BYTES_PER_PLANNED_SAMPLE > usable_memory():
         raise UsageError(f"{len(samples) * copies:,} copies are too many to plan in memory.")
     wanted = np.ones(len(samples), bool) if wanted is None else wanted
-    repeats = np.where(wanted, copies, 1)
-    origins = np.arange(len(samples)).repeat(repeats)
-    numbers = np.arange(len(origins)) - (repeats.cumsum() - repeats)[origins]
-    return replace(samples[origins], copies=np.where(wanted[origins], numbers, NO_COPY))
+    counts = np.where(wanted, copies, 1)
+    copied, numbers = samples.repeated(counts)
+    return replace(copied, copies=np.where(wanted.repeat(counts), numbers, NO_COPY))
 
 
 def plan_shards(source: Source, recipe: Recipe, shard_size: int | None) -> Plan:
@@ -143,7 +142,7 @@ def plan_batches(
     # Batches that each hold one size must stay so, and equal sizes are shuffled anyway.
     is_varied = first_epoch and first_epoch.padding > 0 and (padded != padded[0]).any()
     earlier = first_epoch.groups if first_epoch and is_varied and batching.per == "sample" else None
-    keys = samples.output_keys()
+    keys = samples.unique_keys()
     groups = _readable(
         group_into_batches(padded, keys, batching, order, recipe.draws, earlier), samples
     )

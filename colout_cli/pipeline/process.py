@@ -1,6 +1,6 @@
 """Putting the pixels of samples, and the fields that follow them, through a recipe."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -15,14 +15,15 @@ from colout_cli.pipeline.no_data import after_pixel_step, moved_images, within_r
 from colout_cli.pipeline.recipe import Recipe
 from colout_cli.samples.blocks import read_blocks
 from colout_cli.samples.reader import Block
-from colout_cli.samples.table import Samples
-from colout_cli.steps.step import GeometricStep, PixelStep
+from colout_cli.samples.table import NOT_CACHED, Samples
+from colout_cli.steps.step import GeometricStep, PixelStep, Step
+from colout_cli.steps.transform import Transform
 lazy from colout_cli.pipeline.device import finish_on_device
 
-Streams = Mapping[str, Array]
-"""For each random step, by its name, the stream of each sample."""
+Drawn = Mapping[str, Array]
+"""For each random step, by its name, what it drew for each sample."""
 
-_NO_STREAMS = np.empty(0, np.uint64)
+_NOTHING_DRAWN = np.empty(0, np.uint64)
 
 
 class Prepared(NamedTuple):
@@ -64,40 +65,79 @@ class Prepared(NamedTuple):
         return self.lines is not None and not self.lines.keeps_all(self.block.images)
 
 
-def random_streams(recipe: Recipe, batch: Samples) -> Streams:
-    return {s.name: s.streams(recipe.draws, batch) for s in recipe.random_steps}
+def draw_for(recipe: Recipe, batch: Samples) -> Drawn:
+    drawn, sizes = {}, batch.sizes
+    for step in recipe.steps if recipe.random_steps else ():
+        if step.is_random:
+            drawn[step.name] = step.draw(recipe.draws, batch, sizes)
+        sizes = step.sizes(sizes)
+    return drawn
 
 
 def prepare_samples(
     samples: Samples,
     recipe: Recipe,
     skipped: list[Unreadable] | None = None,
-    streams: Streams | None = None,
+    drawn: Drawn | None = None,
 ) -> Iterator[Prepared]:
     """Every sample once, in any order. Unreadable ones raise, or are added to `skipped`.
 
-    `streams` is needed only if the samples are a part of a batch, which may share its draws.
+    `drawn` is needed only if the samples are a part of a batch, which may share its draws.
     """
-    streams = random_streams(recipe, samples) if streams is None else streams
+    drawn = draw_for(recipe, samples) if drawn is None else drawn
+    followers = geometric_fields_of(samples)
+    for block, is_cached in _blocks(samples, recipe, skipped):
+        own_drawn = {name: each[block.positions] for name, each in drawn.items()}
+        steps = recipe.early_steps[recipe.cache.steps_done if recipe.cache and is_cached else 0 :]
+        block = _through(steps, block, samples, recipe, own_drawn, followers, is_cached)
+        block = within_range(block, recipe.conversion) if recipe.dtype else block
+        lines = _kept_lines(block.images, recipe, own_drawn) if recipe.geometry else None
+        yield Prepared(block, lines)
+
+
+def blocks_to_cache(
+    samples: Samples, recipe: Recipe, skipped: list[Unreadable] | None
+) -> Iterator[Block]:
+    """The samples after the recipe's fixed steps."""
+    followers = geometric_fields_of(samples)
+    for block in _from_source(samples, skipped):
+        yield _through(recipe.fixed_steps, block, samples, recipe, {}, followers, False)
+
+
+def _blocks(
+    samples: Samples, recipe: Recipe, skipped: list[Unreadable] | None
+) -> Iterator[tuple[Block, bool]]:
+    """Each block, and whether it comes from the cache, which lacks what could not be read."""
+    if recipe.cache is None:
+        yield from ((block, False) for block in _from_source(samples, skipped))
+        return
+    yield from ((block, True) for block in recipe.cache.blocks(samples))
+    if len(others := np.flatnonzero(samples.cache_rows == NOT_CACHED)):
+        for block in _from_source(samples[others], skipped):
+            yield block._replace(positions=others[block.positions]), False
+
+
+def _from_source(samples: Samples, skipped: list[Unreadable] | None) -> Iterator[Block]:
     followers = geometric_fields_of(samples)
     for block in read_blocks(samples, skipped):
         if followers:
             found = {field.name: field.values_in(block, samples) for field in followers}
             present = {name: values for name, values in found.items() if values is not None}
             block = block._replace(fields={**block.fields, **present})
-        own_streams = {name: each[block.positions] for name, each in streams.items()}
-        block = _through_early_steps(block, samples, recipe, own_streams, followers)
-        lines = _kept_lines(block.images, recipe, own_streams) if recipe.geometry else None
-        yield Prepared(block, lines)
+        yield block
 
 
-def _through_early_steps(
+def _through(
+    steps: Sequence[Step],
     block: Block,
     samples: Samples,
     recipe: Recipe,
-    streams: Streams,
+    drawn: Drawn,
     followers: list[GeometricField],
+    is_checked: bool,
 ) -> Block:
+    """The block after some early steps. Its range of values is checked, unless it `is_checked`."""
+
     def moved(block: Block, move: Move | None) -> Block:
         if move is None:
             return block
@@ -108,34 +148,37 @@ def _through_early_steps(
         )
 
     waiting: Move | None = None  # A move waits for the next step, which may join it.
-    is_checked = False
-    for step in recipe.early_steps:
+    for step in steps:
         if isinstance(step, PixelStep):
             block, waiting = after_pixel_step(moved(block, waiting), step), None
             continue
-        assert isinstance(step, GeometricStep), "conversion steps must come last in STEPS"
         if not is_checked:  # Resampling would hide single values that are out of range.
             _check_range(block, samples, recipe)
             is_checked = True
+        if isinstance(step, Transform):
+            block, waiting = moved(block, waiting), None
+            images = step.applied(block.images, drawn[step.name], samples.keys[block.positions])
+            block = block._replace(images=gaps.filled(images) if (gaps := block.gaps()) else images)
+            continue
+        assert isinstance(step, GeometricStep), "conversion steps must come last in STEPS"
         size = waiting.size if waiting else _size_of(block.images)
-        move = _move_of(step, size, streams)
+        move = _move_of(step, size, drawn)
         if step.joins_resampling and isinstance(waiting, Resample):
-            waiting = Resample(waiting.before, move.size)
+            waiting = waiting._replace(size=move.size)
         else:
             block, waiting = moved(block, waiting), move
     if not is_checked:
         _check_range(block, samples, recipe)
-    block = moved(block, waiting)
-    return within_range(block, recipe.conversion) if recipe.dtype else block
+    return moved(block, waiting)
 
 
-def _kept_lines(images: Array, recipe: Recipe, streams: Streams) -> Lines | None:
+def _kept_lines(images: Array, recipe: Recipe, drawn: Drawn) -> Lines | None:
     """The moves of the last steps as one move, or None if there are none."""
     lines = None
     for step in recipe.last_steps:
         if isinstance(step, GeometricStep):
             size = lines.size if lines else _size_of(images)
-            move = _move_of(step, size, streams)
+            move = _move_of(step, size, drawn)
             assert isinstance(move, Lines | Window), f"{step.name} does not only pick lines"
             if lines is None and isinstance(move, Lines):
                 lines = move
@@ -144,8 +187,8 @@ def _kept_lines(images: Array, recipe: Recipe, streams: Streams) -> Lines | None
     return lines
 
 
-def _move_of(step: GeometricStep, size: Size, streams: Streams) -> Move:
-    move = step.move(size, streams.get(step.name, _NO_STREAMS))
+def _move_of(step: GeometricStep, size: Size, drawn: Drawn) -> Move:
+    move = step.move(size, drawn.get(step.name, _NOTHING_DRAWN))
     assert not (step.is_random and isinstance(move, Window)), "images would share one random window"
     return move
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import takewhile
 
 import numpy as np
 
@@ -11,7 +12,9 @@ from colout_cli.layout.splits import is_for_training
 from colout_cli.ops.arrays import FULL_SCALE, Array
 from colout_cli.ops.draws import Draws
 from colout_cli.ops.normalize import Conversion, largest
+from colout_cli.pipeline.cache import Cache
 from colout_cli.samples.table import Samples
+from colout_cli.steps import STEPS
 from colout_cli.steps.channels import BANDS, Channels
 from colout_cli.steps.step import ConversionStep, GeometricStep, Step
 
@@ -38,11 +41,18 @@ class Recipe:
     copies: int = 1
     device: str | None = None
     """Where torch does the last steps and the padding. With None, numpy does them."""
+    cache: Cache | None = None
+    """The loader's samples after the `fixed_steps`."""
 
     @cached_property
     def early_steps(self) -> tuple[Step, ...]:
         steps = self.implied + self.steps
         return steps[: len(steps) - len(self.last_steps)]
+
+    @cached_property
+    def fixed_steps(self) -> tuple[Step, ...]:
+        """The early steps before the first random one, whose result is the same in every epoch."""
+        return tuple(takewhile(lambda step: not step.is_random, self.early_steps))
 
     @cached_property
     def last_steps(self) -> tuple[Step, ...]:
@@ -80,15 +90,26 @@ class Recipe:
         return next((s.to for s in self.implied + self.steps if isinstance(s, Channels)), None)
 
     @cached_property
-    def random_steps(self) -> list[GeometricStep]:
-        return [step for step in self.geometry if step.is_random]
+    def random_steps(self) -> list[Step]:
+        return [step for step in self.steps if step.is_random]
 
     def needs_torch(self, samples: Samples) -> bool:
         steps = (step for step in self.steps if step.needs_torch)
         return bool(self.device) or not all(s.leaves_unchanged(samples).all() for s in steps)
 
+    def scales_with_threads(self, samples: Samples) -> bool:
+        """Whether the samples take so little time in Python that many threads can share it."""
+        resamples = any(step.needs_torch for step in self.steps)
+        return samples.reader.scales_with_threads and not (resamples or self.cache)
+
     def in_epoch(self, epoch: int) -> Recipe:
         return replace(self, draws=Draws(self.draws.seed, epoch))
+
+    def with_step(self, step: Step) -> Recipe:
+        """The recipe with one more step, before the first one that has a later place in `STEPS`."""
+        later = tuple(STEPS[STEPS.index(type(step)) :])
+        before = tuple(takewhile(lambda each: not isinstance(each, later), self.steps))
+        return replace(self, steps=(*before, step, *self.steps[len(before) :]))
 
     def by_split(self, samples: Samples) -> Iterator[tuple[Array, Recipe]]:
         """The positions of the training samples with this recipe, and the others with theirs."""
@@ -99,8 +120,7 @@ class Recipe:
             yield (~is_training).nonzero()[0], self.for_validation()
 
     def for_validation(self) -> Recipe:
-        steps = tuple(each for step in self.steps for each in step.for_validation())
-        return replace(self, steps=steps)
+        return replace(self, steps=tuple(without_chance(self.steps)))
 
     def most_bands(self, samples: Samples) -> int:
         """The most channels that any of the samples has before the conversion."""
@@ -172,3 +192,10 @@ def sizes_after(steps: Sequence[Step], sizes: Array) -> Array:
     for step in steps:
         sizes = step.sizes(sizes)
     return sizes
+
+
+def without_chance(steps: Sequence[Step]) -> list[Step]:
+    """The steps, with each random one replaced by what validation data gets for it."""
+    return [
+        each for step in steps for each in (step.for_validation() if step.is_random else [step])
+    ]

@@ -1,15 +1,20 @@
 """From options and a source to a recipe, refusing what cannot be done right."""
 
+from collections.abc import Sequence
+from dataclasses import replace
+
 import numpy as np
 
 from colout_cli.errors import DataError, UsageError
+from colout_cli.layout.splits import is_for_training
 from colout_cli.ops.arrays import FULL_SCALE, is_float
 from colout_cli.ops.draws import Draws
 from colout_cli.ops.normalize import Conversion
 from colout_cli.options.batching import Batching
+from colout_cli.options.reading import ReadOptions
 from colout_cli.options.settings import Settings
 from colout_cli.pipeline.like import made_like
-from colout_cli.pipeline.recipe import Recipe
+from colout_cli.pipeline.recipe import Recipe, without_chance
 from colout_cli.samples.table import Samples, distinct
 from colout_cli.sources.source import Source
 from colout_cli.steps import STEPS
@@ -21,7 +26,11 @@ from colout_cli.steps.step import ConversionStep, GeometricStep, Incoming, Step
 
 
 def resolve(
-    source: Source, settings: Settings, batching: Batching, max_pixels: int, uniform: bool | None
+    source: Source,
+    settings: Settings,
+    batching: Batching,
+    reading: ReadOptions,
+    uniform: bool | None,
 ) -> tuple[Source, Recipe]:
     """The source as the options have it read, and its recipe.
 
@@ -31,6 +40,10 @@ def resolve(
     steps = [step for kind in STEPS if (step := kind.requested(settings, batching))]
     if settings.like:
         source, steps = made_like(settings.like, source, steps, settings)
+    is_training, copies = is_for_training(source.samples.splits), settings.copies
+    if reading.split and not is_training.any():
+        source = replace(source, notes=[*source.notes, *notes_on_train_only(steps)])
+        steps, copies = without_chance(steps), 1
     channels = next((step for step in steps if isinstance(step, Channels)), None)
     implied_channels = None
     # Some files do not say whether a fourth band is alpha. Then only --channels can show it.
@@ -59,19 +72,32 @@ def resolve(
 
     conversion = Conversion(depth, depth) if depth else None
     incoming = Incoming(source, settings, samples, samples.sizes, bands, conversion)
-    recipe = Recipe(
-        _fitted(steps, incoming, max_pixels),
-        Draws(settings.seed),
-        implied,
-        depth,
-        bands,
-        settings.copies,
-    )
+    fitted = _fitted(steps, incoming, reading.max_image_pixels)
+    if is_training.any() and not is_training.all():
+        others = source.samples[~is_training].only_readable()
+        geometry = [step for step in without_chance(fitted) if isinstance(step, GeometricStep)]
+        _fitted(
+            geometry,
+            incoming._replace(samples=others, sizes=others.sizes),
+            reading.max_image_pixels,
+        )
+    recipe = Recipe(fitted, Draws(settings.seed), implied, depth, bands, copies)
     recipe.check_integer_range()
     return source, recipe
 
 
-def _fitted(steps: list[Step], incoming: Incoming, max_pixels: int) -> tuple[Step, ...]:
+def notes_on_train_only(steps: Sequence[Step]) -> list[str]:
+    """What the other splits do not get, and what they get instead."""
+    notes = []
+    for step in steps:
+        if step.is_random:
+            instead = " → ".join(each.in_words() for each in step.for_validation())
+            ending = f"; the others get {instead}" if instead else ""
+            notes.append(f"Only the train split gets {step.in_words()}{ending}")
+    return notes
+
+
+def _fitted(steps: Sequence[Step], incoming: Incoming, max_pixels: int) -> tuple[Step, ...]:
     """Fit each step to the samples as the steps before it leave them."""
     fitted = []
     for requested in steps:

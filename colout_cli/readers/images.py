@@ -158,6 +158,9 @@ class ImageReader(Reader):
     def known_mask_classes(self) -> Collection[int]:
         return self.mask_classes
 
+    def decoding_choices(self) -> str:
+        return repr(self.colour_ids)
+
     def comparable(self, images: Array) -> Array:
         """Decoders differ in memory order. RGB photos take that of JPEGs, the fastest to count."""
         if images[0, 0].size <= SMALL_IMAGE:

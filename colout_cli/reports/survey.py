@@ -75,7 +75,7 @@ def survey(samples: Samples) -> Survey:
 def _digests(images: Array) -> list[int]:
     seed = xxhash.xxh3_64_intdigest(f"{images.shape[1:]} {images.dtype}".encode())
     pixels = rgbx_behind(images[0]) if len(images) == 1 else None
-    ordered = np.ascontiguousarray(images) if pixels is None else pixels[None]
+    ordered = np.ascontiguousarray(images if pixels is None else pixels[None])
     return [xxhash.xxh3_64_intdigest(image.data, seed) for image in ordered]
 
 

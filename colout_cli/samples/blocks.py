@@ -28,7 +28,7 @@ def read_blocks(
         skipped.append(error)
 
     blocks = samples.reader.read(samples, on_error, verify) if len(samples) else iter(())
-    return _join_small(blocks) if len(samples) > 1 else blocks
+    return join_small(blocks) if len(samples) > 1 else blocks
 
 
 def with_skip_advice(error: Unreadable, others: int = 0) -> Unreadable:
@@ -38,7 +38,7 @@ def with_skip_advice(error: Unreadable, others: int = 0) -> Unreadable:
     return Unreadable(error.where, error.cause, fix)
 
 
-def _join_small(blocks: Iterator[Block]) -> Iterator[Block]:
+def join_small(blocks: Iterator[Block]) -> Iterator[Block]:
     """Stack small images of equal shape and type, and pass large ones on at once."""
     waiting: dict[object, list[Block]] = {}
     count = 0

@@ -190,6 +190,10 @@ class Reader(ABC):
         """Ids that it has given to classes itself, so that padding must not use them."""
         return ()
 
+    def decoding_choices(self) -> str:
+        """What it has inferred from other files, and what changes the values that it reads."""
+        return ""
+
     def stored_padding(self, samples: Samples, at: int) -> tuple[Size, Size] | None:
         """If a sample lies in a padded batch: the batch's size, and the sample's top and left."""
         return None

@@ -12,6 +12,7 @@ lazy from colout_cli.samples.reader import Reader
 
 VALUES_PER_TASK = 1 << 24
 NO_COPY = -1
+NOT_CACHED = -1
 
 _DEFAULTS: dict[str, Any] = {
     "locations": None,
@@ -25,6 +26,8 @@ _DEFAULTS: dict[str, Any] = {
     "mask_turns": 0,
     "splits": None,
     "copies": NO_COPY,
+    "repeats": 0,
+    "cache_rows": NOT_CACHED,
 }
 _COLUMNS = ("keys", "sizes", *_DEFAULTS)
 
@@ -54,6 +57,10 @@ class Samples:
     splits: Array
     copies: Array
     """Which copy of the sample this is, or `NO_COPY` if there is only the one."""
+    repeats: Array
+    """Where samples are drawn by weight: how often this one has already come in the epoch."""
+    cache_rows: Array
+    """The sample's row in the loader's cache, or `NOT_CACHED`."""
     fields: Mapping[str, Array]
     """One more column for each field that the source has, such as `labels`."""
     reader: Reader
@@ -131,6 +138,22 @@ class Samples:
         if not len(self) or self.copies.max() == NO_COPY:
             return keys
         return list(map(_copy_key, keys, self.copies.tolist(), strict=True))
+
+    def variants(self) -> Array:
+        """A number that tells the copies and repeats of one sample apart. The first has 0."""
+        return np.asarray(self.copies.clip(0) + (self.repeats << 32))
+
+    def unique_keys(self) -> list[str]:
+        """Like `output_keys`, and each repeat has its own too."""
+        keys = self.output_keys()
+        for at in self.repeats.nonzero()[0].tolist():
+            keys[at] += f"\0{self.repeats[at]}"
+        return keys
+
+    def repeated(self, counts: Array) -> tuple[Samples, Array]:
+        """Each sample `counts` times in a row, and which of those times each row is, from 0."""
+        origins = np.arange(len(self)).repeat(counts)
+        return self[origins], np.arange(len(origins)) - (counts.cumsum() - counts)[origins]
 
     def task_spans(self) -> Iterator[slice]:
         """Runs of samples that are each worth a task, which is some tens of milliseconds."""

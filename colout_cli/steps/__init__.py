@@ -3,20 +3,29 @@
 from colout_cli.formats.record import StepEntry
 from colout_cli.steps.channels import Channels
 from colout_cli.steps.colout import ColOut
-from colout_cli.steps.crop import Crop
+from colout_cli.steps.crop import Crop, RandomCrop
 from colout_cli.steps.dtype import Dtype
+from colout_cli.steps.flip import Flip
 from colout_cli.steps.invert import Invert
 from colout_cli.steps.normalize import Normalize
-from colout_cli.steps.resize import MaxSide, Resize
+from colout_cli.steps.random_resized_crop import RandomResizedCrop
+from colout_cli.steps.resize import Cover, Fit, MaxSide, Resize
 from colout_cli.steps.step import Step, UnknownStep
+from colout_cli.steps.transform import Transform
 from colout_cli.steps.truncate import Truncate
 
 STEPS: list[type[Step]] = [
     Channels,
     Resize,
     MaxSide,
+    Fit,
+    Cover,
     Crop,
+    RandomResizedCrop,
     Invert,
+    RandomCrop,
+    Flip,
+    Transform,
     ColOut,
     Normalize,
     Dtype,

@@ -40,15 +40,15 @@ class ColOut(GeometricStep):
             result[:, axis] = np.array([kept_count(n, p) for n in lengths.tolist()], int)[places]
         return result
 
-    def streams(self, draws: Draws, batch: Samples) -> Array:
+    def draw(self, draws: Draws, batch: Samples, sizes: Array) -> Array:
         if self.per == "batch":
-            return draws.per_batch(batch.output_keys()).repeat(len(batch))
-        return super().streams(draws, batch)
+            return draws.per_batch(batch.unique_keys()).repeat(len(batch))
+        return super().draw(draws, batch, sizes)
 
-    def move(self, size: Size, streams: Array) -> Move:
+    def move(self, size: Size, drawn: Array) -> Move:
         """Every line gets a random score, and those with the lowest scores stay."""
         height, width = size
-        scores = random_numbers(streams, height + width)
+        scores = random_numbers(drawn, height + width)
         return Lines(
             lowest(scores[:, :height], kept_count(height, self.p_row)),
             lowest(scores[:, height:], kept_count(width, self.p_col)),

@@ -17,6 +17,7 @@ from colout_cli.steps.step import ConversionStep, History, Incoming
 
 PRESETS = {
     "imagenet": ([0.485, 0.456, 0.406], [0.229, 0.224, 0.225]),
+    "clip": ([0.48145466, 0.4578275, 0.40821073], [0.26862954, 0.26130258, 0.27577711]),
     "mnist": ([0.1307], [0.3081]),
 }
 UNIT_RANGE_SLACK = 1e-3

@@ -68,6 +68,8 @@ class Step(ABC):
     """Its name in the record."""
     needs_torch: ClassVar[bool] = False
     """Whether it imports torch, which is then loaded once for all workers."""
+    is_random: ClassVar[bool] = False
+    """Only a random step gets to `draw`. By default, validation data is spared it."""
 
     @classmethod
     @abstractmethod
@@ -84,6 +86,13 @@ class Step(ABC):
     def sizes(self, sizes: Array) -> Array:
         """The `N×2` heights and widths after it."""
         return sizes
+
+    def draw(self, draws: Draws, batch: Samples, sizes: Array) -> Array:
+        """A random step's choice for each sample, which reaches it with one of the `N×2` sizes.
+
+        By default, that is a stream of random numbers. One call serves a batch, which is quick.
+        """
+        return draws.per_sample(self.name, batch.keys, batch.variants())
 
     def leaves_unchanged(self, samples: Samples) -> Array:
         """Which images it is sure to leave as they are, so that their files can be copied."""
@@ -124,7 +133,7 @@ class Step(ABC):
 
     def for_validation(self) -> tuple[Step, ...]:
         """What splits other than `train` get in its place, and what `--like` repeats of it."""
-        return (self,)
+        return () if self.is_random else (self,)
 
     @classmethod
     def inherited(
@@ -163,8 +172,6 @@ class ConversionStep(Step):
 class GeometricStep(Step):
     """A step that moves pixels. Masks and coordinates follow its `move`."""
 
-    is_random: ClassVar[bool] = False
-    """Only a random step gets random numbers. By default, validation data is spared it."""
     only_picks_lines: ClassVar[bool] = False
     """Whether its move is always `Lines` or a `Window`, and should wait for the conversion.
 
@@ -174,18 +181,11 @@ class GeometricStep(Step):
     """Whether it and a resampling right before it are done as one, which blurs less."""
 
     @abstractmethod
-    def move(self, size: Size, streams: Array) -> Move:
-        """Where the pixels of some images of `size` go. A random step gets a stream for each.
+    def move(self, size: Size, drawn: Array) -> Move:
+        """Where the pixels of some images of `size` go. A random step gets what it drew for each.
 
         A `Window` is the same for them all, so a random crop must be given as `Lines`.
         """
-
-    def streams(self, draws: Draws, batch: Samples) -> Array:
-        """For a random step, each sample's stream of random numbers."""
-        return draws.per_sample(self.name, batch.keys, batch.copies)
-
-    def for_validation(self) -> tuple[Step, ...]:
-        return () if self.is_random else (self,)
 
     def size_after(self, size: Size) -> Size:
         """Like `sizes`, for one size."""

@@ -42,7 +42,7 @@ class Truncate(SizedStep):
     def sizes(self, sizes: Array) -> Array:
         return np.asarray(np.minimum(sizes, size_limits(self.size)))
 
-    def move(self, size: Size, streams: Array) -> Move:
+    def move(self, size: Size, drawn: Array) -> Move:
         height, width = self.size_after(size)
         top, left = (
             part_before(size[0] - height, self.side),

@@ -112,7 +112,9 @@ def test_resolving_gives_a_new_source_and_the_opened_one_cannot_change():
     colout("collate model --channels rgba")
     np.save(write("d/bee/a.npy", b""), noise(8, 9, 4))
     opened = open_source(Path("d"), ReadOptions(), Workers(1))
-    source, _ = resolve(opened, Settings(like=Path("batch.pt")), Batching(), 10**6, uniform=True)
+    source, _ = resolve(
+        opened, Settings(like=Path("batch.pt")), Batching(), ReadOptions(), uniform=True
+    )
 
     def seen(each):
         return each.classes, each.samples.fields["labels"].tolist(), each.samples.alpha.tolist()

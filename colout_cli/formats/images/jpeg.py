@@ -50,7 +50,7 @@ def encode(image: Array, quality: int) -> Buffer:
         return imagecodecs.jpeg_encode(interleaved(image), quality, optimize=False)
     spaces, pixels = imagecodecs.JPEG.CS, rgbx_behind(image)
     return imagecodecs.jpeg_encode(
-        interleaved(image) if pixels is None else pixels,
+        interleaved(image) if pixels is None else np.ascontiguousarray(pixels),
         quality,
         colorspace=spaces.RGB if pixels is None else spaces.EXT_RGBX,
         outcolorspace=spaces.YCbCr,

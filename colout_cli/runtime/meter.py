@@ -9,8 +9,8 @@ from rich.table import Table
 lazy from rich.live import Live
 lazy from rich.progress_bar import ProgressBar
 
-from colout_cli.cli.terminal import console, plain
 from colout_cli.errors import in_bytes
+from colout_cli.runtime.console import console, plain
 from colout_cli.runtime.progress import Progress
 
 LONG_PHASE = 2000
@@ -37,6 +37,11 @@ class Meter(Progress):
         if time.monotonic() >= self.due:
             self._show()
             self.due = time.monotonic() + self.pause
+
+    def tell(self, news: str) -> None:
+        (self.live.console if self.live else console(stderr=True)).print(
+            plain(news), soft_wrap=True
+        )
 
     def _show(self) -> None:
         if self.live is None:
