@@ -6,6 +6,9 @@ from pathlib import Path
 
 from benchmarks import commands
 from benchmarks.corpus import Corpus
+from benchmarks.loaders import time_loaders
+lazy from benchmarks.library import time_functions
+lazy from benchmarks.training import time_training
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("data", type=Path)
@@ -14,6 +17,8 @@ parser.add_argument(
 )
 parser.add_argument("--repeats", type=int, default=3)
 parser.add_argument("--device", default="cpu", help="for the loaders")
+for peer in ("dali", "ffcv"):
+    parser.add_argument(f"--{peer}", metavar="PYTHON", help="a Python that can import this loader")
 parser.add_argument("--scratch", type=Path, default=Path(".bench"), help="needs about 20 GB")
 arguments = parser.parse_args()
 
@@ -33,14 +38,10 @@ if wanted("growth"):
 if wanted("memory"):
     commands.time_beyond_memory(corpus)
     commands.time_large_outputs(corpus, arguments.repeats)
-if wanted("functions") or wanted("loaders"):
-    from benchmarks import library
-
-    if wanted("functions"):
-        library.time_functions(corpus)
-    if wanted("loaders"):
-        library.time_loaders(corpus, arguments.device)
+if wanted("functions"):
+    time_functions(corpus)
+if wanted("loaders"):
+    peers = {name: path for name in ("dali", "ffcv") if (path := getattr(arguments, name))}
+    time_loaders(corpus, arguments.device, arguments.repeats, peers)
 if wanted("training"):
-    from benchmarks.training import time_training
-
     time_training(corpus)

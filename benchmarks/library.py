@@ -6,7 +6,6 @@ from statistics import median
 
 import numpy as np
 import torch
-from torch.utils.data import DataLoader
 from torchvision.transforms import functional as V1
 
 import colout_cli
@@ -100,75 +99,3 @@ def time_functions(corpus):
     compare(
         "`open_dataset`, 100 photos", lambda: list(dataset), lambda: list(map(baseline.load, paths))
     )
-
-
-def rate(loader, device):
-    """Images a second in a pass after the first."""
-    rates = []
-    for _ in range(4):
-        start, count = time.perf_counter(), 0
-        for batch in loader:
-            count += len(batch["images"].to(device, non_blocking=True))
-        if device != "cpu":
-            torch.cuda.synchronize()
-        rates.append(count / (time.perf_counter() - start))
-    return median(rates[1:])
-
-
-def time_loaders(corpus, device):
-    print_header(
-        f"Loaders on {device}, images a second", "Data", "`BatchLoader`", "`DataLoader`", "Speed-up"
-    )
-    photos, digits = corpus.get("photos-4000"), corpus.get("digits-60000")
-
-    def photo_batch(paths, prepare=lambda image: image):
-        return baseline.padded(
-            [baseline.scaled(baseline.colout(prepare(baseline.load(p)))) for p in paths]
-        )
-
-    def digit_batch(images):
-        return {
-            "images": torch.stack(
-                [baseline.scaled(baseline.colout(x), baseline.MNIST) for x in images]
-            )
-        }
-
-    to_224 = partial(baseline.F.resize, size=[224, 224])
-    paths, photo_options = baseline.pictures(photos), {"normalize": "imagenet"}
-    cases = {
-        "photos, padded, 32 a batch": (
-            photos,
-            32,
-            photo_options | {"pad": True},
-            paths,
-            photo_batch,
-        ),
-        "photos at 224×224, 32 a batch": (
-            *(photos, 32, photo_options | {"resize": "224x224"}),
-            *(paths, partial(photo_batch, prepare=to_224)),
-        ),
-        "MNIST, 128 a batch": (
-            digits,
-            128,
-            {"normalize": "mnist"},
-            baseline.read_digits(digits),
-            digit_batch,
-        ),
-    }
-    for name, (source, size, options, items, make) in cases.items():
-        loader = colout_cli.BatchLoader(
-            source, size, p_row=0.15, order="shuffle", device=device, **options
-        )
-        ours = rate(loader, device)
-        usual = DataLoader(
-            items,
-            size,
-            shuffle=True,
-            collate_fn=make,
-            **baseline.WORKERS,
-            persistent_workers=True,
-            pin_memory=device != "cpu",
-        )
-        theirs = rate(usual, device)
-        del usual
-        print_row(name, f"{ours:,.0f}", f"{theirs:,.0f}", f"**{ours / theirs:.1f}x**")

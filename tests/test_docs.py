@@ -64,17 +64,6 @@ def test_recipes_run():
     assert len(list(Path("pictures").glob("*/*.png"))) == 5
 
 
-def test_the_training_example_learns():
-    labels = torch.arange(640) % 2
-    images = torch.tensor(noise(640, 28, 28)) // 4
-    images[labels == 1, :14] += 150
-    for split in ("train", "test"):
-        Path("set", split).mkdir(parents=True)
-        torch.save((images, labels), f"set/{split}/a.pt")
-    train = runpy.run_path(str(DOCS / "train_mnist.py"))["train"]
-    assert train("set", epochs=5, p_row=0.15)[1] > 0.95
-
-
 @pytest.mark.parametrize("name", colout_cli.__all__)
 def test_a_public_name_explains_each_argument_and_has_an_example_that_holds(name):
     public = getattr(colout_cli, name)

@@ -26,15 +26,13 @@ from colout_cli.readers.images import ImageReader
 from colout_cli.samples.table import object_column
 from colout_cli.steps import STEPS
 from colout_cli.steps.colout import ColOut
-from colout_cli.steps.crop import Crop
-from colout_cli.steps.step import GeometricStep, SizedStep
+from colout_cli.steps.step import GeometricStep
 from tests.helpers import (
     as_json,
     assert_same,
     chw,
     collated,
     colout,
-    load,
     load_all,
     make_images,
     noise,
@@ -44,40 +42,21 @@ from tests.helpers import (
     write,
 )
 
-FLIP, RANDOM_CROP = "--seed 99", "--seed 98"
-"""A real step has an option of its own. These borrow a seed."""
+UPSIDE_DOWN = "--seed 99"
+"""A real step has an option of its own. This one borrows a seed."""
 
 
-class Flip(GeometricStep):
-    name = "flip"
+class UpsideDown(GeometricStep):
+    name = "upside_down"
     is_random = only_picks_lines = True
 
     @classmethod
     def requested(cls, settings, batching):
         return cls() if settings.seed == 99 else None
 
-    def move(self, size, streams):
-        rows, columns = (np.tile(np.arange(length), (len(streams), 1)) for length in size)
-        return Lines(rows, np.where(random_numbers(streams, 1) % 2, columns[:, ::-1], columns))
-
-
-class RandomCrop(SizedStep):
-    name = "random_crop"
-    is_random = True
-
-    @classmethod
-    def requested(cls, settings, batching):
-        return cls("16x16") if settings.seed == 98 else None
-
-    def sizes(self, sizes):
-        return np.full_like(sizes, 16)
-
-    def move(self, size, streams):
-        starts = (random_numbers(streams, 2) % (np.array(size, np.uint64) - 15)).astype(int)
-        return Lines(*(starts[:, [axis]] + np.arange(16) for axis in (0, 1)))
-
-    def for_validation(self):
-        return (Crop(self.size),)
+    def move(self, size, drawn):
+        rows, columns = (np.tile(np.arange(length), (len(drawn), 1)) for length in size)
+        return Lines(np.where(random_numbers(drawn, 1) % 2, rows[:, ::-1], rows), columns)
 
 
 @dataclass
@@ -168,8 +147,7 @@ class Weights(PlainField):
 def registered():
     lists = STEPS, READERS, FIELDS
     before = [list(each) for each in lists]
-    STEPS.insert(STEPS.index(ColOut), RandomCrop)
-    STEPS.insert(STEPS.index(ColOut), Flip)
+    STEPS.insert(STEPS.index(ColOut), UpsideDown)
     READERS.append(ZipReader)
     FIELDS.extend([Corners(), Weights()])
     yield
@@ -202,43 +180,30 @@ def rectangles():
 def test_a_new_step_runs_on_any_device_and_masks_follow_it(imgs, device):
     for key, pixels in imgs.items():
         save(f"masks/{key}", pixels[..., 0])
-    batch = collated(f"imgs --pad --masks masks --device {device} {FLIP}")
+    batch = collated(f"imgs --pad --masks masks --device {device} {UPSIDE_DOWN}")
     mirrored = 0
     for key, image in unpadded(batch).items():
         is_mirrored = not image.equal(chw(imgs[key]))
-        assert_same(image.flip(-1) if is_mirrored else image, chw(imgs[key]))
+        assert_same(image.flip(-2) if is_mirrored else image, chw(imgs[key]))
         assert_same(unpadded(batch, "masks")[key], image[0])
         mirrored += is_mirrored
-    assert 0 < mirrored < len(imgs) and batch["meta"]["steps"] == [{"step": "flip"}]
+    assert 0 < mirrored < len(imgs) and batch["meta"]["steps"] == [{"step": "upside_down"}]
 
 
 def test_a_new_step_spares_validation_data_and_is_not_inherited():
     images = {split: make_images(f"set/{split}", 10) for split in ("train", "val")}
-    assert "flip" in colout(f"augment set --no-colout {FLIP}").stdout
+    assert "upside down" in colout(f"augment set --no-colout {UPSIDE_DOWN}").stdout
     assert tree("augmented/val") == tree("set/val") and tree("augmented/train") != tree("set/train")
     batch = collated("set/val --pad --like augmented")
     assert_same(unpadded(batch), {key: chw(pixels) for key, pixels in images["val"].items()})
-    colout(f"preview set {FLIP}")
-
-
-def test_a_new_step_says_what_validation_data_gets_and_the_users_own_wins(imgs):
-    colout(f"collate imgs {RANDOM_CROP}")
-    trained, centres = load("batch.pt")["images"], collated("imgs --crop 16")["images"]
-    assert not trained.equal(centres)
-    assert_same(collated("imgs --like batch.pt")["images"], centres)
-    assert_same(collated(f"imgs --like batch.pt {RANDOM_CROP}")["images"], trained)
-    means = [
-        collated(f"imgs {crop} --normalize auto")["meta"]["mean"]
-        for crop in (RANDOM_CROP, "--crop 16")
-    ]
-    assert means[0] == means[1]
+    colout(f"preview set {UPSIDE_DOWN}")
 
 
 def test_a_step_whose_move_does_not_give_its_sizes_writes_nothing(imgs, monkeypatch):
-    monkeypatch.setattr(RandomCrop, "sizes", lambda self, sizes: np.full_like(sizes, 17))
+    monkeypatch.setattr(UpsideDown, "sizes", lambda self, sizes: np.full_like(sizes, 17))
     for command in ("augment --no-colout", "collate"):
         with pytest.raises(AssertionError, match="gave the size"):
-            colout(f"{command} imgs {RANDOM_CROP} -o out --workers 1")
+            colout(f"{command} imgs {UPSIDE_DOWN} -o out --workers 1")
         assert not Path("out").exists()
 
 
@@ -276,8 +241,9 @@ def test_tables_and_tensor_files_are_read_from_any_storage():
     "options",
     [
         "--p-row .3 --p-col .3 --pad-side center",
-        f"--crop 36x40 --p-row .2 {FLIP}",
-        f"--pad-to 24x24 --truncate center --device cpu:0 {FLIP}",
+        f"--crop 36x40 --p-row .2 {UPSIDE_DOWN}",
+        "--random-crop 36x50 --flip --p-col .2",
+        f"--pad-to 24x24 --truncate center --device cpu:0 {UPSIDE_DOWN}",
     ],
 )
 def test_a_new_field_follows_every_step_and_the_padding(rectangles, options):
@@ -289,6 +255,19 @@ def test_a_new_field_follows_every_step_and_the_padding(rectangles, options):
 
 def test_a_new_field_follows_resizing(rectangles):
     assert collated("set --resize 80x30")["corners"][0].tolist() == [[12, 5], [60, 14]]
+
+
+def test_a_new_field_follows_a_random_resized_crop(rectangles):
+    batch = collated("set --random-resized-crop 200 --crop-scale .5,1 --interpolation nearest")
+    for corners, image in zip(batch["corners"], batch["images"], strict=True):
+        assert np.abs(corners.numpy() - white_corners(image[0])).max() <= 0.5
+
+
+def test_a_new_field_comes_out_of_the_cache_as_it_went_in(rectangles):
+    options = {"resize": 20, "flip": True, "pad": True}
+    assert_same(*(list(BatchLoader("set", 3, cache=c, **options)) for c in (None, "cache")))
+    with pytest.raises(ValueError, match="the corners of set would not follow"):
+        BatchLoader("set", 3, transform=torch.clone, pad=True)
 
 
 def test_a_new_field_reaches_each_kind_of_output(rectangles):

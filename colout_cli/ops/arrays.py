@@ -17,8 +17,6 @@ SMALL_IMAGE = 64 * 64
 MOST_USUAL_BANDS = 16
 """Multispectral cameras and satellites have up to about so many."""
 
-_RGB_SHIFTS = np.array([0, 8, 16], np.uint32).reshape(3, 1, 1)
-
 
 def full_scale(pixels: Array) -> int:
     """The value that stands for 1.0."""
@@ -80,10 +78,13 @@ def planar(image: Array) -> Array:
     is_one = image.ndim == 3 or (image.ndim == 4 and len(image) == 1)
     if not is_one or (pixels := rgbx_behind(image[0] if image.ndim == 4 else image)) is None:
         return image
-    # Shifting whole pixels is several times as fast as picking every fourth byte.
-    words = pixels.view("<u4")[..., 0]
-    words = words.copy() if words.strides[1] < 0 else words  # A mirrored row would be slow.
-    return np.right_shift(words, _RGB_SHIFTS, out=np.empty(image.shape, np.uint8), casting="unsafe")
+    # Numpy is several times as fast at keeping the low byte of each word as at picking every fourth
+    # byte. Words that start one or two bytes later give green and blue, and need a spare one.
+    height, width, _ = pixels.shape
+    words = np.empty(height * width + 1, "<u4")
+    words[:-1].reshape(height, width)[...] = pixels.view("<u4")[..., 0]
+    by_band: Array = np.ndarray((3, height * width), "<u4", words, 0, (1, 4))
+    return by_band.astype(np.uint8, order="C").reshape(image.shape)
 
 
 def interleaved(image: Array) -> Array:

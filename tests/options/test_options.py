@@ -20,9 +20,10 @@ lengths = st.integers(1, 10**6)
         (
             BatchLoader,
             [Settings, Batching, ReadOptions],
-            "source skip_bad device workers rank world_size unknown",
+            "source transform balance weights skip_bad cache device workers rank world_size "
+            "unknown",
         ),
-        (open_dataset, [ReadOptions], "source transform unknown"),
+        (open_dataset, [ReadOptions], "source transform pil channels unknown"),
     ],
 )
 def test_python_has_each_option_of_the_command_with_its_default(function, groups, own):

@@ -36,6 +36,8 @@ def on_both(device, line):
         "collate imgs --p-row .2 --pad-to 40x50 --truncate start --dtype float16 --batch-size 12",
         "collate imgs --p-row .2 --resize 30x30 --per batch --batch-size 4",
         "collate imgs --p-row .2 --pad-value 60000 --dtype uint16 --batch-size 4",
+        "collate imgs --random-crop 16x18 --flip --p-row .2 --batch-size 5 --masks masks",
+        "collate imgs --random-resized-crop 70 --flip --normalize clip --batch-size 5",
         "augment imgs --normalize auto --shard-size 5 --masks masks",
         "augment deep.npy --normalize mnist",
         "augment wide.npy --mean 1e9 --std 70",
@@ -71,6 +73,22 @@ def test_the_loader_yields_on_the_device(imgs, device):
     for name in ("images", "labels", "sizes"):
         assert batch[name].device.type == torch.device(device).type
         assert_same(batch[name].cpu(), expected[name])
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("more", [{}, {"transform": torch.bitwise_not}])
+def test_the_training_recipe_is_the_same_on_the_device(imgs, device, more):
+    options = {
+        "random_resized_crop": 70,
+        "flip": True,
+        "p_row": 0.1,
+        "normalize": "imagenet",
+        **more,
+    }
+    there = BatchLoader("imgs", 4, device=device, cache="cache", workers=2, **options)
+    here = BatchLoader("imgs", 4, **options)
+    for _ in range(2):
+        assert_same([batch["images"].cpu() for batch in there], [batch["images"] for batch in here])
 
 
 @pytest.mark.gpu

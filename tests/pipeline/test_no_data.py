@@ -115,7 +115,7 @@ def test_a_resize_is_the_weighted_mean_of_what_is_present(seed, size):
 
     values, present = noise(17, 19, seed=seed).astype("f4"), noise(17, 19, seed=seed + 1) > 80
     images = np.where(present, values, -9999)[None, None]
-    resized = Gaps.find(images, np.float32([-9999]), False).resize(images, size)[0, 0]
+    resized = Gaps.find(images, np.float32([-9999]), False).resize(images, size, "bilinear")[0, 0]
     kept = resized != -9999
     expected = pillow(values * present)[kept] / pillow(present.astype("f4"))[kept]
     np.testing.assert_allclose(resized[kept], expected, atol=0.01)
