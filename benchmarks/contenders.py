@@ -126,7 +126,7 @@ def ffcv(job, source, device, store):
     from ffcv.loader import OrderOption
     from torchvision.datasets import ImageFolder
 
-    multiprocessing.set_start_method("fork")
+    multiprocessing.set_start_method("fork", force=True)
     if not (packed := store / "photos.beton").exists():
         columns = {
             "image": fields.RGBImageField("raw", max_resolution=500),

@@ -20,6 +20,8 @@ from colout_cli.steps.transform import Transform
 lazy from colout_cli.runtime.shared_pool import SharedMemoryPool
 
 PIXELS_PER_TASK = 1 << 20
+MOST_SHARED_PADDING = 0.5
+"""Helpers must write all padding, while a thread's zeros cost neither time nor memory."""
 
 Batches = Generator[dict[str, Any]]
 
@@ -73,11 +75,15 @@ class Prefetcher:
                 yield from _split(content, map(len, part)) if len(part) > 1 else [content]
 
     def _ready_pool(self, tasks: Plan, recipe: Recipe) -> SharedMemoryPool | None:
+        """Where Python runs between images, threads take turns, and even two gain from helpers."""
         if not (self._pool and self._pool.is_ready()):
             self._pool = None  # The remains of a broken pool go before the next one is forked.
-            workers, scales = self._workers, recipe.scales_with_threads(tasks.samples)
-            count = workers.worth_helpers(len(tasks), _room(tasks), scales)
-            self._pool = workers.fork_helpers(count, _room(tasks), [recipe.cache])
+            if tasks.padding <= MOST_SHARED_PADDING and not recipe.scales_with_threads(
+                tasks.samples
+            ):
+                count = self._workers.most_helpers(len(tasks), _room(tasks))
+                if count > 1:
+                    self._pool = self._workers.fork_helpers(count, _room(tasks), [recipe.cache])
         return self._pool
 
 

@@ -28,7 +28,7 @@ class Planes(Protocol):
         """Put in `parts` of one size. Threads can do so at once, for different positions."""
 
     def place(self, positions: Array) -> Array | None:
-        """Where they lie in memory, if that is one piece that can be filled instead of a `put`."""
+        """Where they lie in memory, if that is one piece, which can be filled instead of a `put`."""
 
     def finish(self, kept: Array | None = None) -> Any:
         """The entry of the batch, with only the `kept` positions. Unequal sizes give a list."""
@@ -66,10 +66,12 @@ class _InMemory:
         assert placement.size is not None
         self._placement = placement
         shape = (len(placement.sizes), *bands, *placement.size)
-        if placement.memory and (placement.sizes == placement.size).all():
+        if placement.memory is None:
+            self._whole = blank(shape, filler.dtype, filler)
+        elif (placement.sizes == placement.size).all():
             self._whole = placement.memory.empty(shape, filler.dtype)  # All of it gets filled.
         else:
-            self._whole = blank(shape, filler.dtype, filler)
+            self._whole = placement.memory.full(shape, filler)
 
     def put(self, positions: Array, parts: Array) -> None:
         which = positions if len(positions) > 1 else slice(positions[0], positions[0] + 1)

@@ -171,14 +171,14 @@ def _fill(
 ) -> None:
     if not tasks:
         return
-    needed, samples = sum(task.bytes for task in tasks), tasks[0].samples
+    needed = sum(task.bytes for task in tasks)
     check_disk(folder, needed, _MORE_ROOM)
     workers.progress.tell(f"Filling the cache {folder} with {in_bytes(needed)}")
     workers.progress.start("Caching", sum(map(len, tasks)))
     write = partial(_write, recipe, layout, skip_bad)
     task_bytes = max(recipe.work_bytes(task.samples) for task in tasks)
-    count = workers.worth_helpers(len(tasks), task_bytes, recipe.scales_with_threads(samples))
-    if helpers := workers.fork_helpers(count, room=1):
+    count = workers.most_helpers(len(tasks), task_bytes)
+    if count > 1 and (helpers := workers.fork_helpers(count, room=1)):
         write = partial(helpers.call, write)
     for task, _ in zip(tasks, workers.map(write, tasks, task_bytes), strict=True):
         _ = task.file.content  # It is mapped while no other process can remove it.

@@ -26,6 +26,9 @@ class BatchMemory(Protocol):
     def empty(self, shape: tuple[int, ...], dtype: npt.DTypeLike) -> Array:
         """Like `np.empty`."""
 
+    def full(self, shape: tuple[int, ...], value: Array) -> Array:
+        """Like `np.full`."""
+
 
 class Recycler:
     """Memory for the threads of one process. It keeps at most `most_blocks` unused blocks."""
@@ -44,6 +47,11 @@ class Recycler:
         return (
             _lent(block.data, lambda: self._unused.append(block))[:size].view(dtype).reshape(shape)
         )
+
+    def full(self, shape: tuple[int, ...], value: Array) -> Array:
+        if not value:  # Fresh zeros cost nothing until they are overwritten.
+            return np.zeros(shape, value.dtype)
+        return _filled(self.empty(shape, value.dtype), value)
 
 
 class SharedBlocks:
@@ -106,6 +114,9 @@ class SharedBlocks:
         self._used = end + -end % _ALIGNMENT
         return self._block[start:end].view(dtype).reshape(shape)
 
+    def full(self, shape: tuple[int, ...], value: Array) -> Array:
+        return _filled(self.empty(shape, value.dtype), value)
+
     def place_of(self, data: Buffer) -> int | None:
         """Where `data` lies in the block, once it has been copied there, or None if it is full."""
         array = np.frombuffer(data, np.uint8)
@@ -120,6 +131,11 @@ def _lent(block: Buffer, on_return: Callable[[], None]) -> Array:
     """The block's bytes. Every view of them, and every tensor, keeps this one array alive."""
     array = np.frombuffer(block, np.uint8)
     weakref.finalize(array, on_return).atexit = False
+    return array
+
+
+def _filled(array: Array, value: Array) -> Array:
+    array.fill(value)
     return array
 
 

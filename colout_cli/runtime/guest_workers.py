@@ -43,11 +43,6 @@ class GuestWorkers(Workers):
         count = min(self.count, tasks, self.memory() // max(1, 2 * task_bytes))
         return count if may_fork and self.prefetch else 0
 
-    def worth_helpers(self, tasks: int, task_bytes: int, scales_with_threads: bool) -> int:
-        """Where Python runs between images, threads take turns, and even two gain from helpers."""
-        count = 0 if scales_with_threads else self.most_helpers(tasks, task_bytes)
-        return count if count > 1 else 0
-
     def fork_helpers(
         self, count: int, room: int, inherited: Sequence[object] = ()
     ) -> SharedMemoryPool | None:
