@@ -1,9 +1,9 @@
 """Making the batches of a plan ahead of the training loop."""
 
+import math
 import os
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
-from functools import partial
 from itertools import accumulate, pairwise
 from typing import Any
 
@@ -13,6 +13,7 @@ import torch
 from colout_cli.fields import geometric_fields_of
 from colout_cli.ops.tensors import as_tensor
 from colout_cli.pipeline.assemble import Assembler
+from colout_cli.pipeline.canvas import Canvas
 from colout_cli.pipeline.plan import Batch, Plan
 from colout_cli.pipeline.recipe import Recipe
 from colout_cli.runtime.guest_workers import GuestWorkers
@@ -20,8 +21,10 @@ from colout_cli.steps.transform import Transform
 lazy from colout_cli.runtime.shared_pool import SharedMemoryPool
 
 PIXELS_PER_TASK = 1 << 20
-MOST_SHARED_PADDING = 0.5
-"""Helpers must write all padding, while a thread's zeros cost neither time nor memory."""
+ROOM_IN_BATCHES = 3
+"""A helper has room for so many usual batches, without their padding. A larger batch is left to its
+thread, whose zeros cost neither time nor memory until they are overwritten.
+"""
 
 Batches = Generator[dict[str, Any]]
 
@@ -52,44 +55,43 @@ class Prefetcher:
         together = _batches_per_task(plan, assemble)
         parts = [plan.groups[at : at + together] for at in range(0, len(plan), together)]
         tasks = plan.regrouped([np.concatenate(part) for part in parts], assemble.batching)
-        workers, recipe = self._workers, assemble.recipe
-        if any(isinstance(step, Transform) for step in recipe.steps):
+        workers, recipe, largest = self._workers, assemble.recipe, int(tasks.bytes.max())
+        if has_transform := any(isinstance(step, Transform) for step in recipe.steps):
             # It needs a process's generators for itself. New helpers see it as it is now.
-            count, room = workers.most_helpers(len(tasks), _room(tasks)), _room(tasks)
-            pool = workers.fork_helpers(count, room, [recipe])
+            count = workers.most_helpers(len(tasks), 2 * largest)
+            pool = workers.fork_helpers(count, 2 * largest, [recipe])
             workers = workers if pool else GuestWorkers(1)
         else:
             pool = self._ready_pool(tasks, recipe)
 
+        def filled(batch: Batch) -> Canvas:
+            size = len(batch) * math.prod(batch.size or ()) * tasks.pixel_bytes
+            if pool and (has_transform or size <= pool.memory.block_bytes):
+                return pool.call(assemble.in_memory, batch, pool.memory)
+            return assemble.in_memory(batch, workers.recycler)
+
         def load(batch: Batch) -> dict[str, Any]:
-            fill = partial(assemble.in_memory, memory=pool.memory if pool else workers.recycler)
-            canvas = pool.call(fill, batch) if pool else fill(batch)
-            content = assemble.content(batch.samples, canvas)
+            content = assemble.content(batch.samples, filled(batch))
             content = {key: _for_torch(value, recipe.device) for key, value in content.items()}
             if recipe.dtype == "bfloat16":  # Numpy held only its bits.
                 content["images"] = content["images"].view(torch.bfloat16)
             return content
 
-        with closing(workers.map(load, tasks, int(tasks.bytes.max()))) as contents:
+        with closing(workers.map(load, tasks, largest)) as contents:
             for part, content in zip(parts, contents, strict=True):
                 yield from _split(content, map(len, part)) if len(part) > 1 else [content]
 
     def _ready_pool(self, tasks: Plan, recipe: Recipe) -> SharedMemoryPool | None:
-        """Where Python runs between images, threads take turns, and even two gain from helpers."""
+        """Where Python runs between images, threads take turns, and helpers do better."""
         if not (self._pool and self._pool.is_ready()):
             self._pool = None  # The remains of a broken pool go before the next one is forked.
-            if tasks.padding <= MOST_SHARED_PADDING and not recipe.scales_with_threads(
-                tasks.samples
-            ):
-                count = self._workers.most_helpers(len(tasks), _room(tasks))
-                if count > 1:
-                    self._pool = self._workers.fork_helpers(count, _room(tasks), [recipe.cache])
+            room = int(np.median(tasks.pixels)) * tasks.pixel_bytes * ROOM_IN_BATCHES
+            count = self._workers.most_helpers(len(tasks), room)
+            # Helpers must write all padding, which two of them do not make up for.
+            is_worth_it = count > (2 if tasks.padding else 1)
+            if is_worth_it and not recipe.scales_with_threads(tasks.samples):
+                self._pool = self._workers.fork_helpers(count, room, [recipe.cache])
         return self._pool
-
-
-def _room(tasks: Plan) -> int:
-    """The shared memory of a helper. Later epochs may have larger batches."""
-    return int(tasks.bytes.max()) * 2
 
 
 def _batches_per_task(plan: Plan, assemble: Assembler) -> int:

@@ -28,7 +28,7 @@ class Planes(Protocol):
         """Put in `parts` of one size. Threads can do so at once, for different positions."""
 
     def place(self, positions: Array) -> Array | None:
-        """Where they lie in memory, if that is one piece, which can be filled instead of a `put`."""
+        """Where they lie in memory, if that is one piece. Filling it saves a `put`."""
 
     def finish(self, kept: Array | None = None) -> Any:
         """The entry of the batch, with only the `kept` positions. Unequal sizes give a list."""

@@ -62,7 +62,7 @@ class SharedBlocks:
     """
 
     def __init__(self, helpers: int, most_lent: int, size: int) -> None:
-        count = helpers + most_lent
+        count, self.block_bytes = helpers + most_lent, size
         self._blocks = [mmap.mmap(-1, size) for _ in range(count)]
         self._unused = deque(range(count))
         self._loans = deque(range(most_lent))
