@@ -72,6 +72,8 @@ def train(options, device):
     if options.checkpoint.exists():
         for name, state in torch.load(options.checkpoint, "cpu").items():
             parts[name].load_state_dict(state)
+    if schedule.total_steps != steps:
+        raise SystemExit(f"{options.checkpoint} belongs to a schedule with another --epochs.")
     is_ddp = distributed.is_initialized()
     is_first_rank = not is_ddp or distributed.get_rank() == 0
     network = nn.parallel.DistributedDataParallel(model) if is_ddp else model
@@ -89,7 +91,10 @@ def train(options, device):
             nn.functional.cross_entropy(network(batch["images"]), batch["labels"]).backward()
             optimizer.step()
             schedule.step()
-            if schedule.last_epoch % options.save_every == 0:
+            step = schedule.last_epoch
+            if step % options.save_every == 0 and step % len(
+                training
+            ):  # An epoch's end comes below.
                 save()
         right, seen = evaluate(model, validation, device)
         save()

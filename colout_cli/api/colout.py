@@ -105,10 +105,10 @@ class ColOutTransform:
     def __post_init__(self) -> None:
         _check(self.p_row, self.p_col, self.resize_target)
 
-    def __call__(self, *inputs: Any) -> Any:
-        if len(inputs) == 1:
-            return colout_batch(inputs[0], self.p_row, self.p_col, self.resize_target)
-        image, others = self((inputs[0], inputs[1:]))  # Version 2 passes any number of targets.
+    def __call__(self, sample: Any, *targets: Any) -> Any:
+        if not targets:
+            return colout_batch(sample, self.p_row, self.p_col, self.resize_target)
+        image, others = self((sample, targets))  # Version 2 passes any number of targets.
         return image, *others
 
 

@@ -26,13 +26,14 @@ from colout_cli.pipeline.process import prepare_samples
 from colout_cli.pipeline.recipe import Recipe
 from colout_cli.pipeline.resolve import resolve
 from colout_cli.runtime.workers import Workers
+from colout_cli.samples.table import Samples
 from colout_cli.sources.opening import open_source
 from colout_cli.sources.source import Source
 
 PathLike = str | os.PathLike[str]
 Column = str | int
 
-_PIL_CHANNELS = {"uint8": (1, 3, 4), "uint16": (1,), "int32": (1,), "float32": (1,)}
+_PIL_CHANNELS = {"uint8": (1, 3), "uint16": (1,), "int32": (1,), "float32": (1,)}
 
 
 class SourceDataset(Dataset[dict[str, Any]]):
@@ -51,9 +52,7 @@ class SourceDataset(Dataset[dict[str, Any]]):
     @cached_property
     def targets(self) -> list[Any]:
         """Each sample's label, without reading any image: a class id, a number, or a list."""
-        if LABELS not in self._fields:
-            raise AttributeError("This dataset has no targets, since its source has no labels.")
-        return list(handed_out(LABELS.column(self._samples)).tolist())
+        return targets_of(self._samples)
 
     def __len__(self) -> int:
         return len(self._samples)
@@ -160,8 +159,16 @@ def open_resolved(
     return source, recipe
 
 
+def targets_of(samples: Samples) -> list[Any]:
+    if LABELS not in fields_of(samples):
+        raise AttributeError("There are no targets, since the source has no labels.")
+    return list(handed_out(LABELS.column(samples)).tolist())
+
+
 def _check_fits_pil(recipe: Recipe) -> None:
-    if recipe.bands not in _PIL_CHANNELS.get(recipe.conversion.target, ()):
+    """Pillow would take any fourth band for alpha, and scale the others by it."""
+    colours = 3 if recipe.channels == "rgba" else recipe.bands
+    if colours not in _PIL_CHANNELS.get(recipe.conversion.target, ()):
         raise DataError(
             f"A PIL image cannot hold {counted(recipe.bands or 1, 'channel')} of {recipe.dtype}.",
             "Leave out pil=True, and use transforms that take tensors, such as torchvision's v2.",

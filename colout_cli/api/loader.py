@@ -13,7 +13,7 @@ import torch
 from cachetools import LRUCache
 
 from colout_cli.api.cursor import Cursor
-from colout_cli.api.dataset import Column, PathLike, open_resolved
+from colout_cli.api.dataset import Column, PathLike, open_resolved, targets_of
 from colout_cli.api.keywords import INSTEAD_OF_TORCH, refuse_keywords
 from colout_cli.api.prefetch import Prefetcher
 from colout_cli.api.ranks import Ranks
@@ -32,7 +32,13 @@ from colout_cli.pipeline.assemble import Assembler
 from colout_cli.pipeline.device import checked_device, for_any_thread
 from colout_cli.pipeline.grouping import in_equal_shares
 from colout_cli.pipeline.measure import measured
-from colout_cli.pipeline.plan import Plan, check_memory, check_padding, plan_batches
+from colout_cli.pipeline.plan import (
+    Plan,
+    check_any_grouping,
+    check_memory,
+    check_padding,
+    plan_batches,
+)
 from colout_cli.pipeline.record import record_for
 from colout_cli.pipeline.weighting import Weighting
 from colout_cli.runtime.guest_workers import GuestWorkers
@@ -79,9 +85,10 @@ class BatchLoader:
         std: It goes with `mean`.
         dtype: By default the source's, or float32 once normalized.
         max_pixels: The most that a batch's samples × padded height × padded width may be.
-        order: By default "input" for one batch, and "bucket" for several.
+        order: By default "input" for one batch, and "bucket" for several, or with `balance` or
+            `weights` "shuffle".
         balance: Draw all classes equally often, by repeating the samples of the small ones.
-        weights: How often each sample is drawn, in proportion, in the order of `open_dataset`.
+        weights: How often each sample is drawn, in proportion, in the order of `targets`.
         widest_first: Sort each batch by width.
         drop_last: Leave out a short last batch.
         pad: Pad images to the batch's largest size. Every `pad_…` argument implies it.
@@ -199,12 +206,17 @@ class BatchLoader:
         self._batching = batching = Batching.picked_from(given)
         self._device = None if str(device) == "cpu" else checked_device(str(device))
         self._skip_bad = skip_bad = switch("skip_bad", skip_bad or False)
-        root = None if cache is None else path("cache", cache)
+        if cache == "":  # It would stand for the current folder, and is mostly a mistake.
+            raise UsageError("expected a folder or None for cache=, got an empty text")
+        root = None if cache is None else path("cache", cache).expanduser()
         self._source, self._recipe = open_resolved(source, reading, settings, batching, skip_bad)
         self.classes = list(self._source.classes)
         """The class names, by id."""
         self._transform = _checked_transform(transform, self._source)
         self._weighting = _weighting(self._source, switch("balance", balance or False), weights)
+        if self._weighting and not batching.order and not batching.is_single:
+            # Buckets would put the repeats of an image together, since they have one size.
+            self._batching = batching = replace(batching, order="shuffle")
         self._cursor = Cursor()
         # Without prefetching, a single worker is the calling thread itself.
         threads = GuestWorkers(1) if workers == 0 else GuestWorkers(workers, prefetch=True)
@@ -215,6 +227,8 @@ class BatchLoader:
         plan = self._plan(0, *share)
         check_memory(plan, threads.memory())
         check_padding(plan, self._recipe, batching)
+        if self._weighting:
+            check_any_grouping(self._first_plan, batching)
         if self._recipe.depth not in FULL_SCALE:  # Sums of floats depend on how they are read.
             self._recipe = measured(self._recipe, self._source.samples, threads, skip_bad)
         if root:
@@ -222,6 +236,11 @@ class BatchLoader:
             self._source, self._recipe = cached
             self._start_planning()
         self._recipe = measured(self._recipe, self._source.samples, threads, skip_bad)
+
+    @property
+    def targets(self) -> list[Any]:
+        """The label of each sample of the source, in the order that `weights` needs."""
+        return targets_of(self._source.samples)
 
     @property
     def epoch(self) -> int:

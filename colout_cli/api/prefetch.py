@@ -11,6 +11,7 @@ import numpy as np
 import torch
 
 from colout_cli.fields import geometric_fields_of
+from colout_cli.ops.arrays import Array
 from colout_cli.ops.tensors import as_tensor
 from colout_cli.pipeline.assemble import Assembler
 from colout_cli.pipeline.canvas import Canvas
@@ -43,26 +44,23 @@ class Prefetcher:
         """One dict for each batch of the plan, except for the first `done`, which are not read."""
         while done < len(plan):
             process = os.getpid()
-            rest = plan.regrouped(plan.groups[done:], assemble.batching)
-            with closing(self._in_this_process(rest, assemble)) as batches:
+            with closing(self._in_this_process(plan, assemble, done)) as batches:
                 for batch in batches:
                     done += 1
                     yield batch
                     if os.getpid() != process:  # A fork has none of the threads, so start anew.
                         break
 
-    def _in_this_process(self, plan: Plan, assemble: Assembler) -> Batches:
-        together = _batches_per_task(plan, assemble)
-        parts = [plan.groups[at : at + together] for at in range(0, len(plan), together)]
-        tasks = plan.regrouped([np.concatenate(part) for part in parts], assemble.batching)
+    def _in_this_process(self, plan: Plan, assemble: Assembler, done: int) -> Batches:
+        parts, tasks = _in_tasks(plan, assemble, done)
         workers, recipe, largest = self._workers, assemble.recipe, int(tasks.bytes.max())
         if has_transform := any(isinstance(step, Transform) for step in recipe.steps):
             # It needs a process's generators for itself. New helpers see it as it is now.
             count = workers.most_helpers(len(tasks), 2 * largest)
             pool = workers.fork_helpers(count, 2 * largest, [recipe])
             workers = workers if pool else GuestWorkers(1)
-        else:
-            pool = self._ready_pool(tasks, recipe)
+        else:  # The helpers stay for later passes, so the whole epoch decides how many there are.
+            pool = self._ready_pool(_in_tasks(plan, assemble, 0)[1] if done else tasks, recipe)
 
         def filled(batch: Batch) -> Canvas:
             size = len(batch) * math.prod(batch.size or ()) * tasks.pixel_bytes
@@ -92,6 +90,13 @@ class Prefetcher:
             if is_worth_it and not recipe.scales_with_threads(tasks.samples):
                 self._pool = self._workers.fork_helpers(count, room, [recipe.cache])
         return self._pool
+
+
+def _in_tasks(plan: Plan, assemble: Assembler, done: int) -> tuple[list[list[Array]], Plan]:
+    """The batches of each task, without the first `done`, and a plan with a group for each task."""
+    together = _batches_per_task(plan, assemble)
+    parts = [plan.groups[at : at + together] for at in range(done, len(plan), together)]
+    return parts, plan.regrouped([np.concatenate(part) for part in parts], assemble.batching)
 
 
 def _batches_per_task(plan: Plan, assemble: Assembler) -> int:

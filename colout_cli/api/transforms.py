@@ -1,5 +1,6 @@
 """From arrays and PIL images to normalized tensors."""
 
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -8,7 +9,7 @@ import numpy as np
 import torch
 from PIL import Image
 
-from colout_cli.api.colout import image_key
+from colout_cli.api.colout import image_key, size_of
 from colout_cli.api.keywords import first_argument_also
 from colout_cli.ops.arrays import FULL_SCALE, Array
 from colout_cli.ops.normalize import Conversion
@@ -99,8 +100,8 @@ class ToTensor:
         torch.float32
     """
 
-    def __call__(self, *inputs: Any) -> Any:
-        return _applied(inputs, _scaled, _as_target)
+    def __call__(self, image: Any, *targets: Any) -> Any:
+        return _applied((image, *targets) if targets else image, _scaled, _as_target)
 
 
 @dataclass(eq=False)
@@ -121,22 +122,30 @@ class Normalize:
     std: PerChannel
     inplace: bool = False
 
-    def __call__(self, *inputs: Any) -> Any:
-        return _applied(inputs, lambda image: normalize(image, self.mean, self.std, self.inplace))
+    def __call__(self, x: Any, *targets: Any) -> Any:
+        sample = (x, *targets) if targets else x
+        return _applied(sample, lambda image: normalize(image, self.mean, self.std, self.inplace))
 
 
 def _applied(
-    inputs: tuple[Any, ...],
+    sample: Any,
     on_image: Callable[[Any], Any],
     on_target: Callable[[Any], Any] = lambda target: target,
 ) -> Any:
-    """Torchvision's v2 passes an image alone, or with its targets: loose, paired or in a dict."""
-    sample = inputs[0] if len(inputs) == 1 else inputs
+    """Torchvision's v2 passes an image alone, or with its targets in a tuple, a list or a dict."""
+    tv_tensors = sys.modules.get("torchvision.tv_tensors")  # None exist unless it is loaded.
+
+    def other(part: Any) -> Any:
+        if isinstance(part, Mapping):
+            return {key: other(value) for key, value in part.items()}
+        is_marked_as_image = tv_tensors and isinstance(part, tv_tensors.Image)
+        return on_image(part) if is_marked_as_image else on_target(part)
+
     if isinstance(sample, Mapping) and (name := image_key(sample)) is not None:
-        return {key: (on_image if key == name else on_target)(v) for key, v in sample.items()}
-    if isinstance(sample, tuple) and sample:
-        parts = [on_image(sample[0]), *map(on_target, sample[1:])]
-        return type(sample)(*parts) if hasattr(sample, "_fields") else tuple(parts)
+        return {key: (on_image if key == name else other)(v) for key, v in sample.items()}
+    if isinstance(sample, tuple | list) and sample and size_of(sample[0]):
+        parts = [on_image(sample[0]), *map(other, sample[1:])]
+        return type(sample)(*parts) if hasattr(sample, "_fields") else type(sample)(parts)
     return on_image(sample)
 
 
@@ -149,8 +158,11 @@ def _scaled(image: Array | Image.Image | torch.Tensor) -> torch.Tensor:
 
 def _as_target(target: Any) -> Any:
     """A PIL image or an `H×W` array as a tensor of its stored numbers, such as palette indices."""
-    if isinstance(target, Image.Image):
-        values = np.array(target)
-        return torch.from_numpy(values if values.ndim == 2 else values.transpose(2, 0, 1).copy())
     is_plane = isinstance(target, np.ndarray) and target.ndim == 2 and target.dtype.kind in "biuf"
-    return torch.from_numpy(target.copy()) if is_plane else target
+    if not is_plane and not isinstance(target, Image.Image):
+        return target
+    values = np.array(target)
+    tensor = torch.from_numpy(values if values.ndim == 2 else values.transpose(2, 0, 1).copy())
+    # Later transforms of torchvision's v2 would move the image, and pass over a plain tensor.
+    tv_tensors = sys.modules.get("torchvision.tv_tensors")
+    return tv_tensors.Mask(tensor) if tv_tensors else tensor

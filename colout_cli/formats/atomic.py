@@ -11,10 +11,13 @@ import xxhash
 from colout_cli.errors import ColoutError, cause_of
 
 TEMPORARY_SUFFIX = ".colout-tmp"
+_TRY_AGAIN = (
+    "Make room or allow writing there and run the same command again, or choose another -o."
+)
 
 
 @contextmanager
-def writing(path: str | Path) -> Iterator[BinaryIO]:
+def writing(path: str | Path, fix: str = _TRY_AGAIN) -> Iterator[BinaryIO]:
     """A hidden file that takes the name `path` if the block ends well."""
     folder, name = os.path.split(path)
     temporary = os.path.join(
@@ -28,15 +31,12 @@ def writing(path: str | Path) -> Iterator[BinaryIO]:
         with suppress(OSError):
             os.unlink(temporary)
         if isinstance(error, OSError):
-            raise cannot_write(path, error) from None
+            raise cannot_write(path, error, fix) from None
         raise
 
 
-def cannot_write(path: str | Path, error: OSError) -> ColoutError:
-    return ColoutError(
-        f"Cannot write {path}: {cause_of(error)}.",
-        "Make room or allow writing there and run the same command again, or choose another -o.",
-    )
+def cannot_write(path: str | Path, error: OSError, fix: str = _TRY_AGAIN) -> ColoutError:
+    return ColoutError(f"Cannot write {path}: {cause_of(error)}.", fix)
 
 
 def clear_temporaries(folder: Path, of: str | None = None) -> None:

@@ -13,16 +13,16 @@ import numpy as np
 import torch
 from filelock import FileLock, Timeout
 
-from colout_cli.errors import ColoutError, UsageError, cause_of, in_bytes
+from colout_cli.errors import UsageError, in_bytes
 from colout_cli.fields import geometric_fields_of
-from colout_cli.formats.atomic import clear_temporaries
+from colout_cli.formats.atomic import cannot_write, clear_temporaries
 from colout_cli.formats.storage import lies_in
 from colout_cli.jobs.fingerprint import digest, how_read, pixel_digest
 from colout_cli.jobs.guards import check_disk
 from colout_cli.ops.arrays import FULL_SCALE, SMALL_IMAGE, Array
 from colout_cli.options.batching import Batching
 from colout_cli.options.reading import ReadOptions
-from colout_cli.pipeline.cache import LAYOUT_VERSION, Cache, CacheFile, PixelLayout
+from colout_cli.pipeline.cache import LAYOUT_VERSION, OTHER_PLACE, Cache, CacheFile, PixelLayout
 from colout_cli.pipeline.process import blocks_to_cache
 from colout_cli.pipeline.recipe import Recipe, sizes_after
 from colout_cli.runtime.guest_workers import GuestWorkers
@@ -36,7 +36,6 @@ FILE_BYTES = 64_000_000
 FILE_SAMPLES = 4096
 MOST_FILES = 8192
 """Files grow so that there are about this many at most, since a process has only so many maps."""
-_OTHER_PLACE = "Make room or allow writing there, or choose another cache=."
 _MORE_ROOM = "Make room, choose another cache=, or store smaller images with max_side= or resize=."
 
 
@@ -154,9 +153,7 @@ def _alone_in(folder: Path, purpose: str, workers: GuestWorkers) -> Iterator[Non
         clear_temporaries(folder)
         yield
     except OSError as error:
-        raise ColoutError(
-            f"Cannot write the cache {folder}: {cause_of(error)}.", _OTHER_PLACE
-        ) from None
+        raise cannot_write(f"the cache {folder}", error, OTHER_PLACE) from None
     finally:
         lock.release()
 

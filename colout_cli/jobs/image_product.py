@@ -63,7 +63,7 @@ class ImageProduct(Product):
             sizes,
             files=len(self.files),
             bytes=int(source.file_bytes * (pixels / before)),
-            notes=notes_on_train_only(recipe.steps) if has_other_splits else [],
+            notes=notes_on_train_only(recipe.steps, recipe.copies) if has_other_splits else [],
         )
 
     def destination(self) -> Destination:

@@ -19,8 +19,10 @@ from colout_cli.jobs.fingerprint import OutputOptions
 from colout_cli.jobs.job import Job
 from colout_cli.jobs.produce import Destination, Product, Written, produce
 from colout_cli.jobs.summary import Planned, Summary
+from colout_cli.layout.splits import is_for_training
 from colout_cli.pipeline.recipe import Recipe
 from colout_cli.pipeline.record import record_for
+from colout_cli.pipeline.resolve import notes_on_train_only
 from colout_cli.reports.sheet import draw_sheet
 from colout_cli.reports.tiles import make_tiles
 
@@ -38,7 +40,9 @@ class _Preview(Product):
         spread = np.linspace(0, len(readable) - 1, min(count, len(readable))).round().astype(int)
         samples = job.source.samples[readable[spread]]
         sizes = recipe.final_sizes(samples.sizes)
-        self.planned = Planned("preview", recipe, samples, sizes, files=1, bytes=0)
+        has_other_splits = not is_for_training(samples.splits).all()
+        notes = notes_on_train_only(recipe.steps, 1) if has_other_splits else []
+        self.planned = Planned("preview", recipe, samples, sizes, files=1, bytes=0, notes=notes)
 
     def destination(self) -> Destination:
         return FileOutput(self.job, self.fingerprint, self._stored_record, _is_intact)

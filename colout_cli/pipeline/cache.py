@@ -23,6 +23,7 @@ from colout_cli.samples.reader import Block
 from colout_cli.samples.table import NOT_CACHED, Samples, object_column
 
 LAYOUT_VERSION = 1
+OTHER_PLACE = "Make room or allow writing there, or choose another cache=."
 _ALIGNMENT = 64
 _INDEX_COLUMNS = 4
 """Where a sample starts, its height and width, and how many bytes its fields take."""
@@ -76,7 +77,7 @@ class CacheFile:
 
     def write(self, blocks: Iterable[Block], layout: PixelLayout) -> None:
         index, checksum = np.zeros((self.count, _INDEX_COLUMNS), "<i8"), xxhash.xxh3_64()
-        with writing(self.path) as file:
+        with writing(self.path, OTHER_PLACE) as file:
 
             def append(data: Buffer) -> int:
                 checksum.update(data)

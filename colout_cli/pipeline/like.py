@@ -92,10 +92,11 @@ def _rank(step: Step) -> int:
 def _merged(earlier: list[Step], own: list[Step]) -> list[Step]:
     """The earlier steps, with each of the user's `own` in the place of its kind."""
     for step in own:
-        same = [at for at, each in enumerate(earlier) if type(each) is type(step)]
+        same = [at for at, each in enumerate(earlier) if step.replaces(each)]
         later = [at for at, each in enumerate(earlier) if _rank(each) > _rank(step)]
         place = (same[-1:] or later or [len(earlier)])[0]
         earlier[place : place + bool(same)] = [step]
+        earlier = [each for each in earlier if type(each) is type(step) or not step.replaces(each)]
     return earlier
 
 

@@ -22,6 +22,7 @@ from colout_cli.steps.truncate import Truncate, refuse_larger, size_limits
 SHARD_BYTES = 64_000_000
 SHARD_SAMPLES = 10_000
 BYTES_PER_PLANNED_SAMPLE = 500
+_PAD_OR_RESIZE = "Add --pad, or make them equal with --resize HxW."
 
 
 @dataclass(frozen=True)
@@ -157,7 +158,7 @@ def plan_batches(
         before_cuts = [step for step in recipe.steps if not isinstance(step, ColOut | Truncate)]
         _require_equal(samples, sizes_after(before_cuts, samples.sizes), groups, fix)
     if not batching.pads:
-        _require_equal(samples, sizes, groups, "Add --pad, or make them equal with --resize HxW.")
+        _require_equal(samples, sizes, groups, _PAD_OR_RESIZE)
     pixel_bytes = _image_bytes(recipe) + sum(_field_bytes(samples, batching)) + batching.pad_mask
     shapes = _shapes(padded, groups)
     return Plan(samples, sizes, groups, shapes, order, pixel_bytes, default_order=default_order)
@@ -173,6 +174,13 @@ def check_padding(plan: Plan, recipe: Recipe, batching: Batching) -> None:
         )
     for field in fields_of(plan.samples) if plan.padding > 0 else ():
         field.check_padding(plan.samples, batching)
+
+
+def check_any_grouping(plan: Plan, batching: Batching) -> None:
+    """Refuse unequal sizes without padding, where any samples may meet in some later epoch."""
+    if not batching.pads and batching.batch_size != 1:
+        everything = [plan.samples.readable.nonzero()[0]]
+        _require_equal(plan.samples, plan.sizes, everything, _PAD_OR_RESIZE)
 
 
 def check_memory(plan: Plan, memory: int) -> None:

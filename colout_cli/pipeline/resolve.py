@@ -42,7 +42,7 @@ def resolve(
         source, steps = made_like(settings.like, source, steps, settings)
     is_training, copies = is_for_training(source.samples.splits), settings.copies
     if reading.split and not is_training.any():
-        source = replace(source, notes=[*source.notes, *notes_on_train_only(steps)])
+        source = replace(source, notes=[*source.notes, *notes_on_train_only(steps, copies)])
         steps, copies = without_chance(steps), 1
     channels = next((step for step in steps if isinstance(step, Channels)), None)
     implied_channels = None
@@ -86,7 +86,7 @@ def resolve(
     return source, recipe
 
 
-def notes_on_train_only(steps: Sequence[Step]) -> list[str]:
+def notes_on_train_only(steps: Sequence[Step], copies: int) -> list[str]:
     """What the other splits do not get, and what they get instead."""
     notes = []
     for step in steps:
@@ -94,7 +94,7 @@ def notes_on_train_only(steps: Sequence[Step]) -> list[str]:
             instead = " → ".join(each.in_words() for each in step.for_validation())
             ending = f"; the others get {instead}" if instead else ""
             notes.append(f"Only the train split gets {step.in_words()}{ending}")
-    return notes
+    return notes + ["Only the train split gets copies"] * (copies > 1)
 
 
 def _fitted(steps: Sequence[Step], incoming: Incoming, max_pixels: int) -> tuple[Step, ...]:

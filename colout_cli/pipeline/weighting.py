@@ -44,7 +44,7 @@ class Weighting(NamedTuple):
             raise UsageError(
                 f"expected weights= with one number for each of the {len(samples):,} samples, "
                 f"got the shape {values.shape}",
-                "For a weight for each class, write class_weights[open_dataset(source).targets].",
+                "A loader without weights= lists their labels in `targets`, unreadable ones too.",
             )
         if key := samples.first_key(wrong := ~np.isfinite(values) | (values < 0)):
             raise UsageError(

@@ -1,6 +1,8 @@
 """The pictures of a contact sheet: samples as a person can see them."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from itertools import takewhile
 from typing import NamedTuple
 
 import numpy as np
@@ -12,11 +14,12 @@ from colout_cli.formats.record import Record
 from colout_cli.ops.arrays import Array, Size, full_scale, interleaved
 from colout_cli.ops.channels import on_white, to_rgb
 from colout_cli.ops.moves import Lines
-from colout_cli.pipeline.process import Prepared, prepare_samples
+from colout_cli.pipeline.process import Prepared, draw_for, prepare_samples
 from colout_cli.pipeline.recipe import Recipe
 from colout_cli.samples.reader import Block
 from colout_cli.samples.table import Samples
 from colout_cli.sources.source import Source
+from colout_cli.steps.random_resized_crop import RandomResizedCrop
 
 TILE_HEIGHT, LINE_HEIGHT, WIDEST = 168, 72, 1160
 DROPPED = np.array([255, 45, 85])
@@ -35,12 +38,40 @@ def make_tiles(
     tiles: dict[int, Tile] = {}
     for positions, own_recipe in recipe.by_split(samples):
         part = samples[positions]
+        wholes = _with_random_parts(part, own_recipe, source.record)
         for prepared in prepare_samples(part, own_recipe, skipped):
             for index, at in enumerate(prepared.block.positions.tolist()):
                 padding = None if own_recipe.geometry else part.reader.stored_padding(part, at)
-                pictures, size = _pictures(_one_of(prepared, index), part, source.record, padding)
+                sample = _one_of(prepared, index)
+                pictures, size = _pictures(sample, part, source.record, padding, wholes.get(at))
                 tiles[positions[at]] = Tile(pictures, _captions(part, at, source.classes, size))
     return [tiles[at] for at in sorted(tiles)]
+
+
+class _Whole(NamedTuple):
+    """An image before its random resized crop, with what that leaves out marked."""
+
+    picture: Image.Image
+    size: str
+
+
+def _with_random_parts(
+    samples: Samples, recipe: Recipe, record: Record | None
+) -> dict[int, _Whole]:
+    """By position. It is empty if the recipe has no random resized crop."""
+    earlier = tuple(takewhile(lambda step: not isinstance(step, RandomResizedCrop), recipe.steps))
+    if earlier == recipe.steps:
+        return {}
+    parts, wholes = draw_for(recipe, samples)[RandomResizedCrop.name], {}
+    for prepared in prepare_samples(samples, replace(recipe, steps=earlier), []):
+        for index, at in enumerate(prepared.block.positions.tolist()):
+            picture = _drawn(_one_of(prepared, index), samples, record)
+            top, left, height, width = parts[at]
+            marked = _with_dropped(picture, np.arange(height) + top, np.arange(width) + left)
+            wholes[at] = _Whole(
+                _scaled(marked, _scale(picture.shape[:2], WIDEST // 3)), _size(picture)
+            )
+    return wholes
 
 
 def _one_of(prepared: Prepared, index: int) -> Prepared:
@@ -51,25 +82,38 @@ def _one_of(prepared: Prepared, index: int) -> Prepared:
 
 
 def _pictures(
-    sample: Prepared, samples: Samples, record: Record | None, padding: tuple[Size, Size] | None
+    sample: Prepared,
+    samples: Samples,
+    record: Record | None,
+    padding: tuple[Size, Size] | None,
+    whole: _Whole | None,
 ) -> tuple[list[Image.Image], str]:
     """The pictures of one sample, and its size in words."""
+    before = _drawn(Prepared(sample.block, None), samples, record)
+    if sample.lines is None and whole is None:
+        return [_in_padding(before, padding)], _size(before)
+    after = _drawn(sample, samples, record)
+    scale = _scale(before.shape[:2], WIDEST // (3 if whole else 2))
+    pictures = [whole.picture] if whole else []
+    if sample.lines and (whole is None or after.shape != before.shape):
+        marked = _with_dropped(before, sample.lines.rows[0], sample.lines.columns[0])
+        pictures.append(_scaled(marked, scale))
+    sizes = f"{whole.size if whole else _size(before)} to {_size(after)}"
+    return [*pictures, _scaled(after, scale)], sizes
 
-    def drawn(state: Prepared) -> Array:
-        image, whole = _masked(state.block._replace(images=state.images())), _masked(state.block)
-        picture = _shown(image, state.block.alpha, record, like=whole)
-        for field in geometric_fields_of(samples):
-            if (values := state.values(field)) is not None:
-                picture = field.drawn_on(picture, values[0])
-        return picture
 
-    before = drawn(Prepared(sample.block, None))
-    size = "{}×{}".format(*before.shape[:2])
-    if sample.lines is None:
-        return [_in_padding(before, padding)], size
-    after, scale = drawn(sample), _scale(before.shape[:2], WIDEST // 2)
-    marked = _with_dropped(before, sample.lines.rows[0], sample.lines.columns[0])
-    return [_scaled(marked, scale), _scaled(after, scale)], size + " to {}×{}".format(*after.shape)
+def _drawn(sample: Prepared, samples: Samples, record: Record | None) -> Array:
+    """The picture of one sample, with its fields marked in it."""
+    image, uncut = _masked(sample.block._replace(images=sample.images())), _masked(sample.block)
+    picture = _shown(image, sample.block.alpha, record, like=uncut)
+    for field in geometric_fields_of(samples):
+        if (values := sample.values(field)) is not None:
+            picture = field.drawn_on(picture, values[0])
+    return picture
+
+
+def _size(picture: Array) -> str:
+    return "{}×{}".format(*picture.shape[:2])
 
 
 def _captions(samples: Samples, at: int, classes: Sequence[str], size: str) -> list[str]:

@@ -93,7 +93,7 @@ class SharedMemoryPool:
             arrays = self.memory.arrays(block, spans)
             self._idle.put(pipe)
         result = self._pickling.loads(outline, arrays)
-        if isinstance(result, Exception):
+        if isinstance(result, BaseException):
             raise result
         return result  # type: ignore[no-any-return]
 
@@ -164,7 +164,7 @@ def _outcome(work: Callable[..., object], arguments: tuple[object, ...]) -> obje
         return work(*arguments)
     except ColoutError as error:
         return error
-    except Exception as error:  # It may come from the user's transform, who needs to see where.
+    except BaseException as error:  # It may come from the user's transform, who needs to see where.
         trace = f"In a helper process:\n{traceback.format_exc()}"
         try:
             pickle.loads(pickle.dumps(error))

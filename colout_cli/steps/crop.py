@@ -23,7 +23,7 @@ class _Cropping(SizedStep):
             height, width = incoming.sizes[too_small][0]
             raise DataError(
                 f"{key} is {height}x{width}, smaller than {flag(self.name)} {self.size}.",
-                "Crop less, or enlarge the images first with --resize.",
+                "Crop less, or enlarge the images first with --resize or --fit.",
             )
         return self
 

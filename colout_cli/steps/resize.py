@@ -13,7 +13,7 @@ from colout_cli.options.batching import Batching
 from colout_cli.options.settings import Settings
 from colout_cli.options.values import Interpolation, SizeOption, count
 from colout_cli.samples.table import Samples
-from colout_cli.steps.step import SizedStep
+from colout_cli.steps.step import SizedStep, Step
 
 USUAL: Interpolation = "bilinear"
 
@@ -30,6 +30,10 @@ class Resampling(SizedStep):
     def move(self, size: Size, drawn: Array) -> Move:
         return Resample(size, self.size_after(size), self.interpolation)
 
+    def replaces(self, other: Step) -> bool:
+        """Only `--resize` and `--max-side` go together. Of any other two, one sets the size."""
+        return isinstance(other, Resampling) and {type(self), type(other)} != {Resize, MaxSide}
+
     def entry(self) -> StepEntry:
         """The usual interpolation is left out, as it is in the records of version 0.1.0."""
         return {key: value for key, value in super().entry().items() if value != USUAL}
@@ -41,8 +45,9 @@ class Resampling(SizedStep):
     def standard_options(
         cls, options: dict[str, Any], samples: Samples, bands: int
     ) -> dict[str, Any]:
-        is_default = options.get("interpolation") == USUAL and "like" not in options
-        return {"interpolation": None} if is_default else {}
+        resizes = options.keys() & {"resize", "max_side", "fit", "random_resized_crop"}
+        changes_nothing = options.get("interpolation") == USUAL or not resizes
+        return {"interpolation": None} if changes_nothing and "like" not in options else {}
 
 
 class Resize(Resampling):

@@ -135,6 +135,10 @@ class Step(ABC):
         """What splits other than `train` get in its place, and what `--like` repeats of it."""
         return () if self.is_random else (self,)
 
+    def replaces(self, other: Step) -> bool:
+        """Whether, given beside `--like`, this step takes the place of one of the reference."""
+        return type(other) is type(self)
+
     @classmethod
     def inherited(
         cls, own: Self | None, settings: Settings, reference: History, past: History

@@ -204,7 +204,11 @@ def test_ranks_wait_for_the_one_that_fills_it(imgs):
 
 def test_nothing_is_written_where_it_cannot_or_should_not_go(imgs, monkeypatch):
     write("file", "mine")
-    for place, words in (("file", "needs a folder"), ("imgs/cache", "lies in the source")):
+    for place, words in (
+        ("file", "needs a folder"),
+        ("imgs/cache", "lies in the source"),
+        ("", "an empty text"),
+    ):
         with pytest.raises(ValueError, match=words):
             BatchLoader("imgs", cache=place, **TRAIN)
     with pytest.raises(ColoutError, match="Cannot write the cache"):

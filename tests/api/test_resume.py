@@ -1,4 +1,5 @@
 import json
+import multiprocessing
 import os
 import shutil
 from itertools import islice
@@ -184,3 +185,11 @@ def test_a_state_of_several_ranks_is_refused_when_a_lone_pass_starts(imgs):
 def test_a_damaged_state_is_refused(imgs, change):
     with pytest.raises(ValueError, match="not a state"):
         BatchLoader("imgs", **OPTIONS).load_state_dict(stopped(1) | change)
+
+
+def test_a_resume_near_the_end_of_an_epoch_leaves_enough_helpers_for_later_ones(imgs):
+    broken, resumed = (BatchLoader("imgs", 1, pad=True, workers=w) for w in (0, 4))
+    list(islice(broken, 10))
+    resumed.load_state_dict(broken.state_dict())
+    before = set(multiprocessing.active_children())
+    assert len(list(resumed)) == 2 and len(set(multiprocessing.active_children()) - before) == 4

@@ -1,6 +1,7 @@
 """The user's own transforms: in the loader, in a dataset, and beside ours in a `Compose`."""
 
 import random
+import sys
 
 import numpy as np
 import pytest
@@ -69,6 +70,7 @@ def test_like_does_not_ask_for_it(imgs):
         (v2.CenterCrop(5), ValueError, r"from a 3×9×9 uint8 tensor into a 3×5×5 uint8"),
         (v2.ToDtype(torch.float32), ValueError, "into a 3×9×9 float32"),
         (v2.ToPILImage(), ValueError, "into a value of the type Image"),
+        (lambda image: sys.exit("enough"), SystemExit, "enough"),
         (lambda image: 1 // 0, ZeroDivisionError, r"transform= got \w+/\d+\.png"),
     ],
 )
@@ -114,6 +116,10 @@ def test_pil_images_keep_their_depth_or_are_refused():
     assert modes == ["L", "RGB"]
     with pytest.raises(ValueError, match="cannot hold 3 channels of uint16"):
         open_dataset("deep.png", pil=True, channels="rgb")
+    np.save("bands.npy", noise(2, 4, 8, 9))
+    with pytest.raises(ValueError, match="cannot hold 4 channels"):
+        open_dataset("bands.npy", pil=True)
+    assert open_dataset("grey.png", pil=True, channels="rgba")[0]["image"].mode == "RGBA"
 
 
 def test_targets_of_other_types_and_of_none():
@@ -132,6 +138,15 @@ def test_a_mask_goes_through_a_compose_and_keeps_its_ids(kind):
     for scaled, ids in (compose(image, mask), compose((image, mask)), [*in_dict.values()][::-1]):
         assert (ids.shape, ids.dtype) == ((17, 17), torch.uint8)
         torch.testing.assert_close(scaled[0], ids / 127.5 - 1)
+
+
+def test_later_transforms_of_torchvision_still_move_the_mask():
+    pixels = noise(20, 20, 3)
+    image, mask = Image.fromarray(pixels), Image.fromarray(pixels[..., 0])
+    compose = v2.Compose([ToTensor(), v2.RandomHorizontalFlip(1)])
+    scaled, target = compose([image, {"mask": mask, "twin": v2.ToImage()(image)}])
+    assert_same([scaled[0], target["twin"]], [target["mask"] / 255, scaled])
+    assert_same(Normalize(0, 1)(x=ToTensor()(image=image)), scaled.flip(-1))
 
 
 @pytest.mark.parametrize(

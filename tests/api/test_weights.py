@@ -82,6 +82,19 @@ def test_unequal_images_and_unreadable_ones(imgs):
     loader = BatchLoader("imgs", max_pixels=25_000, pad=True, balance=True, skip_bad=True)
     for _ in range(3):
         assert sorted(keys_of(loader)) == list(imgs)
+    dogs = BatchLoader("imgs", pad=True, weights=loader.targets, skip_bad=True)
+    assert set(keys_of(dogs)) == {key for key in imgs if key.startswith("dog")}
+
+
+def test_repeats_do_not_fill_a_batch_and_unequal_sizes_are_refused_at_once():
+    sizes = [(20 + n % 30, 20 + n // 30) for n in range(200)]
+    pairs = [(torch.zeros(1, *size, dtype=torch.uint8), int(size == (20, 20))) for size in sizes]
+    torch.save(pairs, "a.pt")
+    for batch in BatchLoader("a.pt", 20, balance=True, pad=True):
+        assert 0 < batch["labels"].sum() < 20
+    torch.save([(torch.zeros(1, 8 + n % 2, 8), n % 2) for n in range(16)], "b.pt")
+    with pytest.raises(ValueError, match="Sizes differ"):
+        BatchLoader("b.pt", 4, balance=True, order="bucket")
 
 
 def test_weights_are_in_the_order_of_the_targets(imgs):

@@ -63,3 +63,17 @@ def test_real_photos_come_out_as_from_the_pillow_pipeline_of_timm(real):
         expected = chw(np.array(theirs(Image.open(real("photos") / key).convert("RGB"))))
         errors = (image.int() - expected).abs()
         assert errors.max() <= 2 and errors.float().mean() < 0.02
+
+
+@pytest.mark.parametrize(
+    ("reference", "own", "same"),
+    [
+        ("--fit 80", "--resize 16x16", "--resize 16x16"),
+        ("--fit 80", "--max-side 16", "--max-side 16"),
+        ("--resize 16x16 --max-side 9", "--fit 80", "--fit 80"),
+        ("--random-resized-crop 14x21", "--resize 40", "--resize 40 --crop 14x21"),
+    ],
+)
+def test_a_size_of_ones_own_wins_over_any_that_like_would_repeat(imgs, reference, own, same):
+    colout(f"collate imgs --pad {reference}")
+    assert_same(*(collated(f"imgs --pad {x}")["images"] for x in (f"--like batch.pt {own}", same)))

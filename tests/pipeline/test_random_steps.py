@@ -158,7 +158,16 @@ def test_validation_data_gets_the_middle_by_every_route(line, usual):
         assert_same(unpadded(collated(source)), expected)
     chosen = collated(f"set --split val {line} --p-row .2 --copies 2")
     assert_same(list(chosen["images"]), list(expected.values()))
-    colout(f"preview set {line}")
+    assert "Only the train split gets random" in colout(f"preview set {line}").stdout
+    assert "split gets copies" in colout("collate set --split val --pad --copies 2").stdout
+
+
+def test_a_preview_marks_what_a_resized_crop_leaves_out():
+    save("a.png", np.zeros((168, 200, 3), np.uint8))
+    colout("preview a.png --random-resized-crop 20")
+    [(_, _, height, width)] = parts(["a.png"], (168, 200))
+    is_marked = (np.array(Image.open("preview.png").convert("RGB")) == (178, 31, 59)).all(axis=2)
+    assert is_marked.sum() == 168 * 200 - height * width > 0
 
 
 def test_the_loader_says_that_it_spares_another_split():
