@@ -144,8 +144,9 @@ def test_later_transforms_of_torchvision_still_move_the_mask():
     pixels = noise(20, 20, 3)
     image, mask = Image.fromarray(pixels), Image.fromarray(pixels[..., 0])
     compose = v2.Compose([ToTensor(), v2.RandomHorizontalFlip(1)])
-    scaled, target = compose([image, {"mask": mask, "twin": v2.ToImage()(image)}])
-    assert_same([scaled[0], target["twin"]], [target["mask"] / 255, scaled])
+    scaled, target = compose([image, {"mask": mask}])
+    assert_same(scaled[0], target["mask"] / 255)
+    assert_same(*ToTensor()(image, v2.ToImage()(image)))  # A second image is no target.
     assert_same(Normalize(0, 1)(x=ToTensor()(image=image)), scaled.flip(-1))
 
 
