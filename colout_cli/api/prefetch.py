@@ -88,7 +88,8 @@ class Prefetcher:
             # Helpers must write all padding, which two of them do not make up for.
             is_worth_it = count > (2 if tasks.padding else 1)
             if is_worth_it and not recipe.scales_with_threads(tasks.samples):
-                self._pool = self._workers.fork_helpers(count, room, [recipe.cache])
+                results = [] if recipe.device else tasks.bytes.astype(int).tolist()
+                self._pool = self._workers.fork_helpers(count, room, [recipe.cache], results)
         return self._pool
 
 

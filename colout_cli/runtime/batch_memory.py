@@ -104,6 +104,14 @@ class SharedBlocks:
 
     # In a helper
 
+    def map_ahead(self, count: int, size: int) -> None:
+        """Touch `size` bytes of the `count` blocks that are used first.
+
+        Reading maps many pages at once. Writing would stall batch after batch, for each page.
+        """
+        for block in self._blocks[::-1][:count]:
+            np.frombuffer(block, np.uint8)[: size : mmap.PAGESIZE].sum()
+
     def allocate_from(self, number: int) -> None:
         self._block, self._used = np.frombuffer(self._blocks[number], np.uint8), 0
 

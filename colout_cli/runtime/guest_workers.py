@@ -3,7 +3,8 @@
 import multiprocessing
 import sys
 from collections.abc import Callable, Generator, Iterable, Sequence, Sized
-from functools import cache, cached_property, partial
+from functools import cache, cached_property
+from statistics import median_low
 
 import torch
 from threadpoolctl import ThreadpoolController
@@ -44,13 +45,22 @@ class GuestWorkers(Workers):
         return count if may_fork and self.prefetch else 0
 
     def fork_helpers(
-        self, count: int, room: int, inherited: Sequence[object] = ()
+        self, count: int, room: int, inherited: Sequence[object] = (), results: Sequence[int] = ()
     ) -> SharedMemoryPool | None:
-        """`room` is the most bytes of a result that can be handed over without a copy."""
+        """`room` is the most bytes of a result that can be handed over without a copy.
+
+        `results` has the sizes of those that are known to come, to make their memory ready.
+        """
         if not count:
             return None
-        memory = SharedBlocks(count, self._batches_in_use(count), room)
-        return SharedMemoryPool(count, memory, partial(torch.set_num_threads, 1), inherited)
+        in_use = self._batches_in_use(count)
+        memory = SharedBlocks(count, in_use, room)
+
+        def start() -> None:
+            torch.set_num_threads(1)
+            memory.map_ahead(min(in_use, len(results)), median_low(results or [0]))
+
+        return SharedMemoryPool(count, memory, start, inherited)
 
     def _batches_in_use(self, count: int) -> int:
         """Those that are being made or wait, and two in the user's hands."""
