@@ -3,7 +3,6 @@
 import os
 import re
 import runpy
-import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -16,7 +15,7 @@ from tests.helpers import ROOT, assert_same, load, noise, save
 
 DOCS = ROOT / "docs"
 STOPPING = """
-import os, runpy, sys, torch
+import functools, os, runpy, sys, torch
 
 def step(schedule, original=torch.optim.lr_scheduler.OneCycleLR.step):
     if schedule.last_epoch == int(os.environ["LAST_STEP"]):
@@ -24,23 +23,31 @@ def step(schedule, original=torch.optim.lr_scheduler.OneCycleLR.step):
     original(schedule)
 
 torch.optim.lr_scheduler.OneCycleLR.step = step
+torch.distributed.init_process_group = functools.partial(
+    torch.distributed.init_process_group,
+    init_method=os.environ["MEETING_FILE"],
+    rank=int(os.environ.get("RANK", 0)),
+    world_size=int(os.environ.get("WORLD_SIZE", 1)),
+)
 sys.argv.pop(0)
 runpy.run_path(sys.argv[0], run_name="__main__")
 """
-"""It runs a script, and ends it without warning in the step after `LAST_STEP`."""
+"""It runs a script, and ends it without warning in the step after `LAST_STEP`.
+
+The ranks meet in a file, since torch's own server for that would listen on every interface.
+"""
 
 
 def run_classifier(ranks, checkpoint, last_step=10**6):
-    """What the first rank prints. The ranks get the variables that torchrun would give them."""
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
+    """What the first rank prints."""
+    meeting = Path(f"{checkpoint}.{last_step}").absolute().as_uri()
     line = f"pets --epochs 4 --size 32 --batch-size {16 // ranks} --save-every 2 --cache cache"
     command = [sys.executable, "-c", STOPPING, DOCS / "train_classifier.py", *line.split()]
-    common = {"LAST_STEP": last_step, "CUDA_VISIBLE_DEVICES": ""}
-    group = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": port, "GLOO_SOCKET_IFNAME": "lo"}
+    common = {"LAST_STEP": last_step, "MEETING_FILE": meeting, "CUDA_VISIBLE_DEVICES": ""}
+    group = {"WORLD_SIZE": ranks, "GLOO_SOCKET_IFNAME": "lo"}
     runs = []
     for rank in range(ranks):
-        own = common | (group | {"RANK": rank, "WORLD_SIZE": ranks} if ranks > 1 else {})
+        own = common | (group | {"RANK": rank} if ranks > 1 else {})
         variables = os.environ | {name: str(value) for name, value in own.items()}
         runs.append(
             subprocess.Popen(
