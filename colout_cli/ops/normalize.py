@@ -54,9 +54,7 @@ class Conversion:
             result[...] = self(planar(images))
             return
         result[...] = planar(images)
-        if self.mean is not None:
-            result -= self.shift
-        result /= self.divisor
+        self._normalize(result)
 
     def __call__(self, images: Array) -> Array:
         """The converted `…×C×H×W` pixels; bfloat16, which numpy lacks, comes as int16 bits."""
@@ -82,13 +80,16 @@ class Conversion:
 
     def _computed(self, images: Array) -> Array:
         if self.computes:
+            if len(self.shift) > images.shape[-3]:  # Three means turn grey into RGB.
+                images = images.repeat(len(self.shift), axis=-3)
             images = images.astype(self.work_dtype, order="C")
-            if len(self.shift) > images.shape[-3]:
-                images = images - self.shift  # Three means turn grey into RGB.
-            elif self.mean is not None:
-                images -= self.shift
-            images /= self.divisor
+            self._normalize(images)
         return cast(images, self.target)
+
+    def _normalize(self, values: Array) -> None:
+        if self.mean is not None:
+            values -= self.shift
+        values /= self.divisor
 
     def overflows(self, low: Array, high: Array) -> bool:
         """Whether a pixel between `low` and `high` (by channel) leaves the target's range."""

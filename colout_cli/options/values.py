@@ -30,6 +30,11 @@ class SizeOption(NamedTuple):
     height: int = 0
     width: int = 0
 
+    @property
+    def both_sides(self) -> tuple[int, int]:
+        """The height and the width, where one number stands for a square."""
+        return self.single or self.height, self.single or self.width
+
     def __str__(self) -> str:
         return str(self.single or f"{self.height or ''}x{self.width or ''}")
 
@@ -54,10 +59,10 @@ def any_size(name: str, value: Any) -> str:
 
 def whole_size(name: str, value: Any) -> str:
     """A size with both sides. One number stands for a square."""
-    single, height, width = size = parse_size(name, value)
-    if not single and not (height and width):
+    size = parse_size(name, value)
+    if not all(size.both_sides):
         raise UsageError(f"{flag(name)} {size} lacks a side.", "Write it like 224x224.")
-    return f"{single or height}x{single or width}"
+    return "{}x{}".format(*size.both_sides)
 
 
 def size_by_axis(name: str, value: Any) -> str:

@@ -28,8 +28,7 @@ class _Cropping(SizedStep):
         return self
 
     def sizes(self, sizes: Array) -> Array:
-        single, height, width = self.lengths
-        return np.full_like(sizes, (single or height, single or width))
+        return np.full_like(sizes, self.lengths.both_sides)
 
 
 class Crop(_Cropping):

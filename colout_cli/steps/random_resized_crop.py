@@ -43,7 +43,7 @@ class RandomResizedCrop(Resampling):
         )
 
     def sizes(self, sizes: Array) -> Array:
-        return np.full_like(sizes, self._size)
+        return np.full_like(sizes, self.lengths.both_sides)
 
     def draw(self, draws: Draws, batch: Samples, sizes: Array) -> Array:
         """The top, left, height and width of each part, distributed as torchvision's are.
@@ -66,10 +66,10 @@ class RandomResizedCrop(Resampling):
 
     def move(self, size: Size, drawn: Array) -> Move:
         parts = [Window(top, left, (height, width)) for top, left, height, width in drawn.tolist()]
-        return Resample(size, self._size, self.interpolation, parts)
+        return Resample(size, self.lengths.both_sides, self.interpolation, parts)
 
     def for_validation(self) -> tuple[Step, ...]:
-        height, width = (int(length / VALIDATION_SHARE) for length in self._size)
+        height, width = (int(length / VALIDATION_SHARE) for length in self.lengths.both_sides)
         if height == width:
             return Resize(str(height), self.interpolation), Crop(self.size)
         return Cover(f"{height}x{width}", self.interpolation), Crop(self.size)
@@ -82,8 +82,3 @@ class RandomResizedCrop(Resampling):
         cls, options: dict[str, Any], samples: Samples, bands: int
     ) -> dict[str, Any]:
         return {"crop_scale": None} if options.get("crop_scale") == USUAL_SCALE else {}
-
-    @property
-    def _size(self) -> Size:
-        single, height, width = self.lengths
-        return single or height, single or width
